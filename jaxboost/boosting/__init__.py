@@ -1,0 +1,1 @@
+"""The boosting loop, and the methods that plug into it."""

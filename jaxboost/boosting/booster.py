@@ -1,0 +1,157 @@
+"""One round of boosting: curvature, trees, leaves, step."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.boosting.adaptive import Adaptive
+from jaxboost.boosting.leaves import Leaves
+from jaxboost.boosting.method import LEAF_RULES, Method
+from jaxboost.data.binning import BinnedTable
+from jaxboost.data.schema import Schema
+from jaxboost.errors import FitError
+from jaxboost.objective.objective import Objective, Proposal, Step
+from jaxboost.objective.steps import improve_params
+from jaxboost.settings import Settings
+from jaxboost.tree.builder import Grown, TreeBuilder, find_leaves
+from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, totals_of
+from jaxboost.tree.tree import Tree
+
+
+class Round(NamedTuple):
+    """What a round added. It has no trees if the method refused to go on."""
+
+    trees: list[Tree]
+    record: dict[str, float]
+    stop: str = ""
+    endless: bool = False
+
+
+class Booster:
+    """Applies a method to an objective, one round at a time."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        table: BinnedTable,
+        schema: Schema,
+        method: Method,
+        settings: Settings,
+        state: dict[str, Array],
+    ) -> None:
+        self.objective, self.method, self.settings = objective, method, settings
+        n_values = method.values_per_leaf(objective.n_outputs, settings)
+        self._check_combination(shared=n_values > 1)
+        self.builder = TreeBuilder(table, schema, objective.gh, n_values, settings)
+        self.adaptive = Adaptive(objective, state)
+        self._leaf_of_row = np.empty((objective.n_outputs // n_values, objective.n_rows), np.uint32)
+
+    def boost(self, index: int) -> Round:
+        """Fit round `index`, and move the scores."""
+        leaves = self.grow(index)
+        moved = self.value(leaves, index)
+        if moved is None:
+            return Round([], {}, leaves.stop)
+        self.objective.accept(moved[1])
+        self.objective.require_finite(f"After round {index}")
+        if self.objective.params:
+            improve_params(self.objective)
+        record = {"train_loss": self.objective.current.loss / self.objective.total_weight} | leaves.record
+        return Round(leaves.trees(moved[0]), record, leaves.stop, leaves.endless)
+
+    def grow(self, index: int) -> Leaves:
+        """Choose the round's splits."""
+        objective, builder = self.objective, self.builder
+        totals, mean_h = self._set_curvature(index)
+        builder.start_round(index)
+        grown = [self._grow_tree(output, totals) for output in range(len(self._leaf_of_row))]
+        for (tree, _), leaf_of_row in zip(grown, self._leaf_of_row, strict=True):
+            find_leaves(tree, builder.table.by_column, leaf_of_row, objective.n_threads)
+        true_curvature = self.method.curvature == "hessian" and self.method.criterion == "gain"
+        return Leaves(objective, builder, grown, self._leaf_of_row, mean_h, true_curvature)
+
+    def value(self, leaves: Leaves, index: int) -> tuple[Step, Proposal] | None:
+        """Apply the leaf rule, and evaluate the step that it asks for."""
+        rule = self.method.leaves
+        if rule == "auto":
+            return self.adaptive.step(leaves)
+        values = (LEAF_RULES[rule] if isinstance(rule, str) else rule)(leaves)
+        if values is None and leaves.stop:
+            return None
+        if np.shape(values) != leaves.fitted.shape or not np.isfinite(values).all():
+            raise FitError(
+                f"In round {index}, the leaf rule must return {len(leaves.fitted)} finite values, not {values!r}."
+            )
+        step = leaves.step(np.asarray(values, np.float64))
+        proposal = self.objective.propose(step)
+        if rule == "vote" and not proposal.is_finite:
+            leaves.stop = "the row weights overflowed; lower learning_rate"
+            return None
+        return step, proposal
+
+    def _set_curvature(self, index: int) -> tuple[Array, Array]:
+        """Put the method's curvature in `gh`. Return its totals, and the mean h that leaves see."""
+        objective, rule, totals = self.objective, self.method.curvature, self.objective.current.totals
+        if rule == "auto":
+            return self.adaptive.repair()
+        if rule in ("hessian", "shared") or self.method.leaves == "newton":
+            self._require_curvature(index)
+        mean_h, h = totals[:, POSITIVE_H] / objective.n_rows, objective.gh[:, :, 1]
+        weights = 1.0 if objective.targets.weights is None else objective.targets.weights
+        if rule == "hessian":
+            return totals, mean_h
+        if callable(rule):
+            chosen = np.asarray(
+                rule(*((part / weights).T.reshape(objective.raw().shape) for part in objective.gh.transpose(2, 0, 1))),
+                np.float64,
+            )
+            if chosen.shape not in ((), objective.raw().shape) or not np.isfinite(chosen).all():
+                raise FitError(
+                    f"In round {index}, the curvature rule must return finite values shaped like h, not {chosen!r}."
+                )
+            h[:] = chosen.T * weights
+        else:
+            h[:] = weights if rule == "unit" else h.mean(axis=0)
+        return totals_of(objective.gh), mean_h
+
+    def _require_curvature(self, index: int) -> None:
+        self.objective.require_finite(f"In round {index}", curvature=True)
+        totals = self.objective.current.totals
+        if np.any((2 * totals[:, POSITIVE_H] <= totals[:, ABS_H]) & (totals[:, ABS_G] > 0)):
+            raise FitError(
+                f"In round {index}, the curvature h of the loss {self.objective.loss.name} sums to zero or less, and this method "
+                'divides by it. Use method="auto", which repairs h, or "mart" or "gradient", which need none.'
+            )
+
+    def _grow_tree(self, output: int, totals: Array) -> Grown:
+        mean_h = totals[:, POSITIVE_H] / self.objective.n_rows
+        if self.method.criterion == "error":
+            # With leaves held to ±ε, a leaf's score is −ε|G|: the one gain formula ranks by error.
+            tiny = 2.0**-80 * (totals[0, ABS_G] / totals[0, ABS_H] if totals[0, :2].all() else 1.0)
+            return self.builder.grow(output, totals, mean_h, max_step=tiny, gain_unit=tiny)
+        in_score_units = self.method.curvature == "hessian" or (
+            self.method.curvature == "auto" and not self.adaptive.is_rough(output)
+        )
+        return self.builder.grow(
+            output, totals, mean_h, (self.settings.max_delta_step if in_score_units else None) or np.inf
+        )
+
+    def _check_combination(self, shared: bool) -> None:
+        settings, loss = self.settings, self.objective.loss
+        if loss.n_outputs == 1:
+            return
+        if self.method.criterion == "error":
+            raise ValueError('Splitting by weighted error needs a loss with one output. Use method="discrete".')
+        if settings.hessian == "diagonal":
+            return
+        if not shared:
+            raise ValueError('hessian="full" solves for vector leaves. Add multi_strategy="multi_output_tree".')
+        if (
+            loss.scope != "row"
+            or settings.reg_alpha
+            or (isinstance(self.method.leaves, str) and self.method.leaves not in ("auto", "newton"))
+        ):
+            raise ValueError(
+                'hessian="full" needs a loss on single rows, reg_alpha=0 and Newton leaves (method "auto", "newton" or "hybrid").'
+            )

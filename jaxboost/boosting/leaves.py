@@ -1,0 +1,180 @@
+"""One round's leaves, as a leaf rule sees them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.objective.objective import Objective, Step
+from jaxboost.objective.passes import CURVATURE, N_SUMS, SLOPE, WEIGHT
+from jaxboost.objective.search import Minimum, Probe, Terms, centre_plateaus, minimise
+from jaxboost.objective.steps import line_search, newton_direction
+from jaxboost.tree.builder import Grown, TreeBuilder, ridge
+from jaxboost.tree.constraints import enforce_monotone
+from jaxboost.tree.formulas import leaf_value
+from jaxboost.tree.tree import Tree
+
+
+class Leaves:
+    """The leaves of the trees just grown. A leaf rule takes this, and returns their values.
+
+    Arrays have shape (n_leaves,). With several outputs they list the leaves of each in turn.
+    Sums are weighted, and cover the rows drawn for the round.
+
+    Attributes
+    ----------
+    fitted : array
+        The builder's own values, from the curvature that chose the splits.
+    record : dict
+        Numbers put here go into `model.history`.
+    stop : str
+        Set this to a reason to make the round the last.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        builder: TreeBuilder,
+        grown: list[Grown],
+        leaf_of_row: Array,
+        mean_h: Array,
+        true_curvature: bool,
+    ) -> None:
+        self.objective, self.settings, self.leaf_of_row, self.in_bag = (
+            objective,
+            builder.settings,
+            leaf_of_row,
+            builder.in_bag,
+        )
+        self.record: dict[str, float] = {}
+        self.stop, self.endless = "", False
+        self._grown, self._monotone, self._mean_h, self._true_curvature = (
+            grown,
+            builder.monotone,
+            mean_h,
+            true_curvature,
+        )
+        shape = objective.n_outputs, max(len(each.tree.nodes) for each in grown)
+        self._is_leaf, values, self._split_sums = np.zeros(shape, bool), np.zeros(shape), np.zeros((2, *shape))
+        for tree, sums in grown:
+            own = tree.outputs, slice(len(tree.nodes))
+            self._is_leaf[own], values[own], self._split_sums[:, *own] = tree.is_leaf, tree.values, sums
+        self.fitted = values[self._is_leaf]
+
+    @cached_property
+    def output(self) -> Array:
+        """The output that each leaf belongs to."""
+        return np.nonzero(self._is_leaf)[0]
+
+    @property
+    def G(self) -> Array:
+        """The sum of g in each leaf."""
+        return self._split_sums[0][self._is_leaf] if self._true_curvature else self._at_zero[:, SLOPE]
+
+    @property
+    def H(self) -> Array:
+        """The sum of the loss's own h in each leaf."""
+        return self.split_H if self._true_curvature else self._at_zero[:, CURVATURE]
+
+    @property
+    def split_H(self) -> Array:
+        """The sum of the curvature that chose the splits."""
+        return self._split_sums[1][self._is_leaf]
+
+    @property
+    def weight(self) -> Array:
+        """The sum of the row weights in each leaf: without weights, its number of rows."""
+        return self._at_zero[:, WEIGHT]
+
+    @property
+    def reg_lambda(self) -> Array:
+        """λ for each leaf, with "auto" resolved."""
+        return np.array([ridge(self.settings, mean) for mean in self._mean_h])[self.output]
+
+    def newton(self) -> Array:
+        """One Newton step in each leaf: −G/(H+λ), or the K×K solution if `hessian="full"`."""
+        if self.settings.hessian == "full" and self.objective.n_outputs > 1:
+            return self.solve_jointly(np.zeros(len(self.fitted)))
+        if self._true_curvature:
+            return self.fitted
+        return leaf_value(self.G, self.H, (self.reg_lambda, self.settings.reg_alpha, -np.inf, np.inf))
+
+    def solve_jointly(self, damping: Array) -> Array:
+        """Solve each vector leaf's Newton system, with λ and `damping` added to its diagonal."""
+        n_outputs, n_nodes = self._is_leaf.shape
+        hessians = self.objective.leaf_hessians(self.leaf_of_row[0], n_nodes, self.in_bag)[self._is_leaf[0]]
+        np.einsum("nkk->nk", hessians)[:] += (self.reg_lambda + damping).reshape(n_outputs, -1).T
+        return newton_direction(self._split_sums[0][:, self._is_leaf[0]].T, hessians).T.ravel()
+
+    def minimise(self) -> Array:
+        """The value that minimises the true loss, plus the penalties, in each leaf.
+
+        With several outputs, each is minimised with the others held where they are.
+        """
+        if self.objective.loss.scope != "row":
+            raise ValueError(
+                "Leaves of a loss that couples rows cannot be minimised one by one. "
+                'Use method="auto", "newton", "hybrid" or "gradient".'
+            )
+        found = []
+        for output in range(self.objective.n_outputs):
+            minimum = self.search(output)
+            found.append(centre_plateaus(self._probe(output), minimum.position, self._terms(output)))
+        return np.concatenate(found)
+
+    def search(self, output: int, tolerance: float = 0.0, guess: Array | None = None) -> Minimum:
+        """Search all the leaves of one output at once; see `search.minimise`."""
+        probe = self._probe(output)
+        first = probe(np.zeros(self._is_leaf[output].sum()))
+        minimum = minimise(probe, first, self._terms(output), tolerance=tolerance, guess=guess)
+        self.endless |= minimum.endless
+        return minimum
+
+    def line_search(self, values: Array, tolerance: float = 0.0, guess: float = 0.0) -> float:
+        """The one multiple of `values` that minimises the true loss."""
+        minimum = line_search(self.objective, self.spread(values), self.in_bag, tolerance, guess)
+        self.endless |= minimum.endless
+        return float(minimum.position[0])
+
+    def spread(self, values: Array) -> Step:
+        """The step that adds `values` to the leaves' rows."""
+        by_node = np.zeros(self._is_leaf.shape)
+        by_node[self._is_leaf] = values
+        return Step(self.leaf_of_row, by_node)
+
+    def step(self, values: Array) -> Step:
+        """Like `spread`, after applying `max_delta_step`, the constraints and the learning rate."""
+        step, limit = self.spread(values), self.settings.max_delta_step
+        if limit is not None:
+            step.values.clip(-limit, limit, out=step.values)
+        if self.settings.monotone_constraints is not None:
+            for tree, _ in self._grown:
+                for by_node in step.values[tree.outputs]:
+                    enforce_monotone(tree.nodes, self._monotone, by_node)
+        step.values[:] *= self.settings.learning_rate
+        return step
+
+    def trees(self, step: Step) -> list[Tree]:
+        """The round's trees, holding the values of `step`."""
+        return [tree._replace(values=step.values[tree.outputs, : len(tree.nodes)].copy()) for tree, _ in self._grown]
+
+    @cached_property
+    def _at_zero(self) -> Array:
+        outputs = range(self.objective.n_outputs)
+        return np.concatenate([self._probe(output)(np.zeros(self._is_leaf[output].sum())) for output in outputs])
+
+    def _probe(self, output: int) -> Probe:
+        step, nodes = Step(self.leaf_of_row, np.zeros(self._is_leaf.shape)), np.flatnonzero(self._is_leaf[output])
+
+        def probe(values: Array) -> Array:
+            step.values[output, nodes] = values
+            return self.objective.leaf_sums(step, output, self.in_bag)[nodes]
+
+        return probe
+
+    def _terms(self, output: int) -> Terms:
+        return Terms(
+            ridge(self.settings, float(self._mean_h[output])),
+            float(self.settings.reg_alpha),
+            self.objective.resolution(output),
+        )

@@ -1,0 +1,100 @@
+"""The record of a fit, which becomes the model."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.boosting.booster import Round
+from jaxboost.errors import FitWarning
+from jaxboost.model.model import Model
+
+_STALLED_ROUNDS = 10
+
+
+class Progress:
+    """The rounds fitted so far. A callback receives this after each round.
+
+    Attributes
+    ----------
+    round : int
+        The index of the latest round.
+    record : dict
+        Its entries of the history.
+    model : Model
+        The model so far, built when asked for.
+    """
+
+    def __init__(self, start: Model, start_loss: float) -> None:
+        self._start, self._start_loss = start, start_loss
+        self._rounds: list[tuple[Round, dict[str, Array], dict[str, Array], int | None]] = []
+        self.stop = ""
+
+    def add(self, fitted: Round, params: dict[str, Array], state: dict[str, Array], best: int | None) -> None:
+        """Take in a round. It is one append, so that Ctrl-C cannot leave half of one."""
+        self._rounds.append((fitted, params, state, best))
+
+    @property
+    def round(self) -> int:
+        return self._start.n_rounds + len(self._rounds) - 1
+
+    @property
+    def record(self) -> dict[str, float]:
+        return self._rounds[-1][0].record
+
+    @property
+    def model(self) -> Model:
+        start = self._start
+        if not self._rounds:
+            return start
+        rounds, params, states, best = zip(*self._rounds, strict=True)
+        return replace(
+            start,
+            trees=[*start.trees, *(tree for each in rounds for tree in each.trees)],
+            history=_extend(start.history, start.n_rounds, [each.record for each in rounds]),
+            param_history=_extend(start.param_history, start.n_rounds + 1, params),
+            method_state=_extend(start.method_state, start.n_rounds + 1, states, filler=0.0),
+            best_iteration=best[-1],
+        )
+
+    def warn_of_trouble(self) -> None:
+        """Say so if the fit learned nothing, got stuck, diverged or met no minimiser."""
+        if trouble := self._trouble():
+            warnings.warn(trouble, FitWarning, stacklevel=4)
+
+    def _trouble(self) -> str:
+        rounds = [entry[0] for entry in self._rounds]
+        if self.stop and not (rounds and rounds[-1].stop):  # a stop after a perfect tree is success
+            return f"Boosting stopped after {len(rounds)} rounds, because {self.stop}."
+        if not rounds or self.stop:
+            return ""
+        if all(len(tree.nodes) == 1 for each in rounds for tree in each.trees):
+            return (
+                "No tree found a split, so the fit stalled at a constant. Either the gradient is zero or the same for all rows "
+                "(a step-shaped or saturated loss, or a constant y), X does not vary, or there are too few rows: "
+                "try min_child_weight=0, and a lower gamma or reg_alpha."
+            )
+        losses = [self._start_loss, *(each.record["train_loss"] for each in rounds)]
+        if losses[-1] > losses[0] + 1e-9 * abs(losses[0]):
+            return f'The training loss rose from {losses[0]:.6g} to {losses[-1]:.6g}. Lower learning_rate, or use method="auto".'
+        if losses[-1] >= losses[0]:
+            return "The fit stalled: no step lowered the training loss. Try jb.check_loss, or deeper trees."
+        if any(each.endless for each in rounds):
+            return "The loss has no minimiser in some leaves, whose values stop where the slope fades. Set reg_lambda above 0."
+        latest = [each.record.get("step_share", 1.0) for each in rounds[-_STALLED_ROUNDS:]]
+        if len(latest) == _STALLED_ROUNDS and all(0 < share < 0.01 for share in latest):
+            return "The fit stalled: longer steps raise the loss or make it NaN. Try jb.check_loss."
+        return ""
+
+
+def _extend(
+    earlier: dict[str, Array], n_earlier: int, records: "list[dict] | tuple[dict, ...]", filler: float = np.nan
+) -> dict[str, Array]:
+    """Append records to columns, filling in where either side lacks a name."""
+    extended = {}
+    for name in dict.fromkeys([*earlier, *(name for record in records for name in record)]):
+        added = np.array([record.get(name, filler) for record in records])
+        before = earlier[name] if name in earlier else np.full((n_earlier, *added.shape[1:]), filler)
+        extended[name] = np.concatenate([before, added]) if n_earlier else added
+    return extended

@@ -1,0 +1,1 @@
+"""From users' tables and labels to checked arrays and bins."""

@@ -1,0 +1,124 @@
+"""Turning values into bin numbers. Bin 0 holds the missing values."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.data.quantiles import column_thresholds, sample_rows
+from jaxboost.data.schema import Schema
+from jaxboost.data.tables import Table
+from jaxboost.native.jit import kernel
+from jaxboost.native.threads import thread_map
+from jaxboost.settings import MAX_BINS
+
+_BLOCK_VALUES = 2**16
+_SEARCHES = 256  # binary searches advanced together
+
+
+class Bins(NamedTuple):
+    """Each column's edges: −inf, then its thresholds. A value's bin counts the edges at or below it."""
+
+    edges: Array  # all columns end to end, each padded with NaN to a power of two
+    starts: Array  # (n_columns + 1,)
+    n_bins: Array  # (n_columns,), the missing bin included
+    categorical: Array  # (n_columns,)
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The smallest integer type that holds every bin."""
+        return np.min_scalar_type(self.n_bins.max() - 1)
+
+
+class BinnedTable(NamedTuple):
+    """A table's bins, in the two orders that growing a tree reads them."""
+
+    bins: Bins
+    by_column: Array  # (n_columns, n_rows)
+    by_row: Array  # (n_rows, n_columns rounded up to a multiple of four)
+
+
+def make_bins(schema: Schema, thresholds: Sequence[Array]) -> Bins:
+    """Pack sorted thresholds per column. A categorical column gets a bin per label instead."""
+    thresholds = [
+        np.arange(1, len(schema.categories[index])) - 0.5 if index in schema.categories else cuts
+        for index, cuts in enumerate(thresholds)
+    ]
+    n_bins = np.array([len(cuts) + 2 for cuts in thresholds])
+    if n_bins.max() > MAX_BINS:
+        name = schema.name(int(n_bins.argmax()))
+        raise ValueError(f"Column {name!r} of X has more than {MAX_BINS - 1:,} distinct values. Set max_bin.")
+    starts = np.cumsum([0, *(1 << (count - 1).bit_length() for count in n_bins.tolist())])
+    edges = np.full(starts[-1], np.nan)
+    edges[starts[:-1]] = -np.inf
+    for start, cuts in zip(starts, thresholds, strict=False):
+        edges[start + 1 : start + 1 + len(cuts)] = cuts
+    return Bins(edges, starts, n_bins, np.array([index in schema.categories for index in range(len(n_bins))]))
+
+
+def bin_table(table: Table, schema: Schema, weights: Array | None, max_bin: int | None, n_threads: int) -> BinnedTable:
+    """Choose bins for an encoded training table, and apply them."""
+    n_rows, n_columns = table.shape
+    sample = sample_rows(n_rows, max_bin)
+
+    def thresholds(index: int) -> Array:
+        if index in schema.categories:
+            return np.empty(0)
+        return column_thresholds(np.asarray(table.column(index)), weights, max_bin, sample)
+
+    bins = make_bins(schema, thread_map(thresholds, range(n_columns), n_threads))
+    by_row = np.zeros((n_rows, -(-n_columns // 4) * 4), bins.dtype)
+    return BinnedTable(bins, apply_bins(table, bins, n_threads, by_row), by_row)
+
+
+def apply_bins(table: Table, bins: Bins, n_threads: int, by_row: Array | None = None) -> Array:
+    """Return an encoded table's bins, shape (n_columns, n_rows), also filling `by_row` if given."""
+    by_column = np.empty(table.shape[::-1], bins.dtype)
+
+    def fill(rows: range) -> None:
+        for block, codes in binned_blocks(table, bins, rows):
+            by_column[:, block] = codes
+            if by_row is not None:
+                by_row[block, : len(codes)] = codes.T
+
+    thread_map(fill, share_rows(table.shape[0], n_threads), n_threads)
+    return by_column
+
+
+def share_rows(n_rows: int, n_threads: int, least: int = 2048) -> list[range]:
+    """Cut the rows into a few stretches per thread, none much shorter than `least`."""
+    n_parts = max(1, min(n_rows // least, 4 * n_threads)) if n_threads > 1 else 1
+    return [range(n_rows * part // n_parts, n_rows * (part + 1) // n_parts) for part in range(n_parts)]
+
+
+def binned_blocks(table: Table, bins: Bins, rows: range) -> Iterator[tuple[slice, Array]]:
+    """Yield cache-sized blocks of rows with their bins, shape (n_columns, m)."""
+    n_columns = len(bins.n_bins)
+    size, dtype = max(1, min(len(rows), max(_SEARCHES, _BLOCK_VALUES // n_columns))), bins.dtype
+    buffer, found = np.empty(n_columns * size), np.empty(_SEARCHES, np.uint32)
+    for start in range(rows.start, rows.stop, size):
+        count = min(size, rows.stop - start)
+        block, codes = buffer[: n_columns * count].reshape(n_columns, count), np.empty((n_columns, count), dtype)
+        table.read_block(start, block)
+        _search(block, bins.edges, bins.starts, codes, found)
+        yield slice(start, start + count), codes
+
+
+@kernel
+def _search(block: Array, all_edges: Array, starts: Array, codes: Array, found: Array) -> None:
+    """Binary searches without branches, many in step so that their loads overlap."""
+    for column in range(len(block)):
+        edges = all_edges[starts[column] : starts[column + 1]]
+        for first in range(0, block.shape[1], len(found)):
+            values, target = block[column][first : first + len(found)], codes[column][first:]
+            for row in range(len(values)):
+                found[row] = 0
+            step = len(edges) // 2
+            while step:
+                probes = edges[step - 1 :]
+                for row in range(len(values)):
+                    found[row] += step * (probes[found[row]] <= values[row])
+                step //= 2
+            for row in range(len(values)):
+                target[row] = found[row]

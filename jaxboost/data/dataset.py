@@ -1,0 +1,143 @@
+"""A table with its labels, checked once and binned once."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.data.binning import BinnedTable, bin_table
+from jaxboost.data.checks import read_rows, read_weights, require_all, require_length
+from jaxboost.data.schema import Schema, infer_schema
+from jaxboost.data.tables import Labels, read_objects, read_table
+from jaxboost.native.threads import thread_count
+from jaxboost.settings import Settings
+
+
+class Targets(NamedTuple):
+    """All that a loss sees of the rows."""
+
+    y: Array
+    weights: Array | None
+    data: dict[str, Array]
+    groups: Array | None  # numbered from 0
+    row_ids: Array | None = None  # the user's row numbers, if rows were left out
+
+    def take(self, rows: Array) -> "Targets":
+        """The targets of the given rows."""
+        return Targets(
+            self.y[rows],
+            None if self.weights is None else self.weights[rows],
+            {name: column[rows] for name, column in self.data.items()},
+            None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1],
+            rows if self.row_ids is None else self.row_ids[rows],
+        )
+
+
+def read_targets(n_rows: int, y: Any, sample_weight: Any = None, data: Any = None, groups: Any = None) -> Targets:
+    """Check the per-row arguments of `train`."""
+    if y is None:
+        raise ValueError("Training requires y to be passed, but the target y is None.")
+    if not isinstance(data, Mapping | None):
+        raise TypeError('data must be a dict of columns, such as data={"exposure": exposure}.')
+    return Targets(
+        read_rows("y", y, n_rows, max_ndim=2).astype(np.float64, copy=False),
+        None if sample_weight is None else read_weights(sample_weight, n_rows),
+        {name: read_rows(f"data[{name!r}]", column, n_rows, max_ndim=2) for name, column in (data or {}).items()},
+        None if groups is None else _read_groups(groups, n_rows),
+    )
+
+
+def _read_groups(given: Any, n_rows: int) -> Array:
+    groups = np.ravel(given)
+    require_length("groups (a label per row, not the groups' sizes)", len(groups), n_rows)
+    column = groups if groups.dtype.kind in "biuf" else read_objects(groups.astype(object), "groups")
+    keys = column.indices if isinstance(column, Labels) else column
+    present = keys >= 0 if isinstance(column, Labels) else np.ma.filled(keys == keys, False)  # noqa: PLR0124
+    require_all("groups", groups, present, "must not be missing", "Give every row a group.")
+    return np.unique(keys, return_inverse=True)[1]
+
+
+class Dataset:
+    """Rows to train or validate on. The table is binned once, however many losses are tried.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame, shape (n_rows, n_columns)
+        Not copied, so leave it unchanged while the dataset is in use. NaN means missing.
+    y : array, shape (n_rows,) or (n_rows, k)
+    sample_weight : array, shape (n_rows,), optional
+        Multiplies each row's loss. Rows of weight zero are left out altogether.
+    offset : array, shape (n_rows,) or (n_rows, n_outputs), optional
+        Added to the raw score.
+    data : dict of arrays, each of shape (n_rows,) or (n_rows, k), optional
+        Extra columns, which reach the loss by name.
+    groups : array, shape (n_rows,), optional
+        Each row's group, for a loss with `scope="group"`.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        data: Mapping[str, Any] | None = None,
+        groups: Any = None,
+    ) -> None:
+        self.table = read_table(X)
+        n_rows = self.table.shape[0]
+        if n_rows == 0:
+            raise ValueError("X has no rows. Give it at least one.")
+        self.targets = read_targets(n_rows, y, sample_weight, data, groups)
+        self.offset = (
+            offset
+            if offset is None
+            else read_rows("offset", offset if np.ndim(offset) else np.full(n_rows, offset), n_rows, 2)
+        )
+        self._schemas: dict[str, Schema] = {}
+        self._binned: tuple[Schema, int | None, BinnedTable] | None = None
+        if self.targets.weights is not None and not self.targets.weights.all():
+            self._keep(np.flatnonzero(self.targets.weights))
+
+    def __len__(self) -> int:
+        return self.table.shape[0]
+
+    def __repr__(self) -> str:
+        return f"Dataset({len(self):,} rows, {self.table.shape[1]:,} columns)"
+
+    def take(self, rows: Array) -> "Dataset":
+        """The dataset of the given row indices, shape (m,), with every column still aligned."""
+        subset = object.__new__(Dataset)
+        vars(subset).update(vars(self), _schemas={}, _binned=None)
+        subset._keep(rows)
+        return subset
+
+    def _keep(self, rows: Array) -> None:
+        self.table, self.targets = self.table.take(rows), self.targets.take(rows)
+        self.offset = None if self.offset is None else self.offset[rows]
+
+    def schema(self, settings: Settings) -> Schema:
+        """The columns' names and kinds."""
+        key = repr(settings.categorical_features)
+        if key not in self._schemas:
+            self._schemas[key] = infer_schema(self.table, settings.categorical_features)
+        return self._schemas[key]
+
+    def binned(self, schema: Schema, settings: Settings) -> BinnedTable:
+        """The table's bins, kept until a fit asks for different ones."""
+        cached = self._binned
+        if cached is None or cached[:2] != (schema, settings.max_bin):
+            table, n_threads = schema.encode(self.table), thread_count(settings.n_jobs)
+            binned = bin_table(table, schema, self.targets.weights, settings.max_bin, n_threads)
+            cached = self._binned = (schema, settings.max_bin, binned)
+        return cached[2]
+
+
+def as_dataset(X: Any, y: Any, **columns: Any) -> Dataset:
+    """Build a dataset, unless `X` is one already."""
+    if not isinstance(X, Dataset):
+        return Dataset(X, y, **columns)
+    if repeated := [name for name, value in {"y": y, **columns}.items() if value is not None]:
+        raise ValueError(f"X is a Dataset, so {repeated[0]} belongs inside it: jb.Dataset(X, y, ...).")
+    return X

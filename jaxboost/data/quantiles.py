@@ -1,0 +1,68 @@
+"""Choosing the thresholds that a numeric column may be split at."""
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.native.jit import allocating_kernel
+
+_SAMPLE_ROWS = 200_000
+_SAMPLE_ROWS_PER_BIN = 500
+
+
+def sample_rows(n_rows: int, max_bin: int | None) -> Array | None:
+    """The rows from which a large table's quantiles are estimated, or None for all."""
+    size = n_rows if max_bin is None else max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN * max_bin)
+    if n_rows <= size:
+        return None
+    return np.flatnonzero(np.random.default_rng(0).random(n_rows, np.float32) < size / n_rows)
+
+
+def column_thresholds(column: Array, weights: Array | None, max_bin: int | None, sample: Array | None) -> Array:
+    """Midpoints between the distinct values, thinned to at most `max_bin` bins of equal weight."""
+    limit = len(column) if max_bin is None else max_bin - (max_bin == 256)
+    if sample is not None:
+        estimate = column_thresholds(column[sample], None if weights is None else weights[sample], max_bin, None)
+        if len(estimate) >= limit // 2:  # a sample of a column with few values could miss a rare one
+            return estimate
+    if weights is None:
+        ordered, weights = np.sort(column), np.empty(0)
+    else:
+        order = np.argsort(column)
+        ordered, weights = column[order], weights[order]
+    return _thresholds(ordered.astype(np.float64, copy=False), weights, limit)
+
+
+@allocating_kernel
+def _thresholds(ordered: Array, weights: Array, limit: int) -> Array:
+    """`ordered` is sorted, with NaN last, and is overwritten. Empty `weights` are all one."""
+    mass, n_distinct = np.zeros(len(ordered)), 0
+    for row in range(len(ordered)):
+        if np.isnan(ordered[row]):
+            break
+        n_distinct += row == 0 or ordered[row] != ordered[n_distinct - 1]
+        ordered[n_distinct - 1] = ordered[row]
+        mass[n_distinct - 1] += weights[row] if len(weights) else 1.0
+
+    # A value heavier than a bin counts as one bin, which leaves more bins for the others.
+    per_bin, n_heavy = np.inf, -1
+    while n_distinct > limit:
+        light, heavy = 0.0, 0
+        for index in range(n_distinct):
+            heavy += mass[index] > per_bin
+            light += mass[index] if mass[index] <= per_bin else 0.0
+        if heavy <= n_heavy or heavy >= limit:
+            break
+        per_bin, n_heavy = light / (limit - heavy), heavy
+
+    thresholds, count, filled, last_bin = np.empty(min(n_distinct, limit)), 0, 0.0, 0
+    for index in range(n_distinct):
+        share = min(mass[index] / per_bin, 1.0)
+        # A value joins the bin that holds its middle; the nudge keeps rounding from deciding.
+        this_bin = index if n_distinct <= limit else min(int(filled + share / 2 + 1e-7), limit - 1)
+        if index and this_bin != last_bin:
+            below, above = ordered[index - 1], ordered[index]
+            middle = below / 2 + above / 2
+            thresholds[count] = middle if middle > below else np.nextafter(below, np.inf)
+            count += 1
+        filled, last_bin = filled + share, this_bin
+    return thresholds[:count]

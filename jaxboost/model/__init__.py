@@ -1,0 +1,1 @@
+"""Fitted models. Nothing here imports JAX."""

@@ -1,0 +1,61 @@
+"""From raw scores to predictions. Links are names, so that a saved model needs no code."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.errors import suggestion
+
+Link = str | tuple[str, ...]
+
+
+def _sigmoid(raw: Array) -> Array:
+    small = np.exp(-np.abs(raw))
+    return np.where(raw >= 0, 1.0, small) / (1 + small)
+
+
+def _softmax(raw: Array) -> Array:
+    odds = np.exp(raw - raw.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def _ordinal(raw: Array, cuts: Array) -> Array:
+    return np.diff(_sigmoid(cuts - raw[:, None]), axis=1, prepend=0.0, append=1.0)
+
+
+_PER_OUTPUT: dict[str, Callable[[Array], Array]] = {
+    "identity": lambda raw: raw,
+    "logit": _sigmoid,
+    "half_logit": lambda raw: _sigmoid(2 * raw),
+    "log": np.exp,
+}
+_ACROSS_OUTPUTS: dict[str, Callable[[Array], Array]] = {"softmax": _softmax, "sorted": np.sort}
+
+
+def check_link(link: Link, n_outputs: int, params: Mapping[str, Array]) -> None:
+    """Refuse a link that is unknown or does not fit the outputs."""
+    known = [*_PER_OUTPUT, *_ACROSS_OUTPUTS, "ordinal"] if isinstance(link, str) else list(_PER_OUTPUT)
+    for name in [link] if isinstance(link, str) else link:
+        if name not in known:
+            raise ValueError(f"There is no link {name!r}. {suggestion(name, known)}")
+    if not isinstance(link, str) and len(link) != n_outputs:
+        raise ValueError(
+            f"link has {len(link)} names but n_outputs is {n_outputs}. Give one name, or one for each output."
+        )
+    if link in _ACROSS_OUTPUTS and n_outputs == 1:
+        raise ValueError(f"link={link!r} works across several outputs. Set n_outputs.")
+    if link == "ordinal" and (n_outputs != 1 or np.ndim(params.get("cuts")) != 1):
+        raise ValueError('link="ordinal" needs one output and params={"cuts": increasing thresholds}.')
+
+
+def apply_link(link: Link, raw: Array, params: Mapping[str, Array]) -> Array:
+    """Map raw scores, shape (n_rows,) or (n_rows, n_outputs), to predictions."""
+    if not isinstance(link, str):
+        columns = raw.reshape(len(raw), len(link)).T
+        return np.stack(
+            [_PER_OUTPUT[name](column) for name, column in zip(link, columns, strict=True)], axis=1
+        ).reshape(raw.shape)
+    if link == "ordinal":
+        return _ordinal(raw, params["cuts"])
+    return (_PER_OUTPUT.get(link) or _ACROSS_OUTPUTS[link])(raw)

@@ -1,0 +1,1 @@
+"""What CPU kernels stand on: Numba settings, machine instructions and threads."""

@@ -1,0 +1,62 @@
+"""Decorators that compile Python functions to machine code, once per machine."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _source_digest() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    compiled = b"".join(text for text in sources if b"jaxboost.native.jit" in text or b"numba" in text)
+    return hashlib.sha256(compiled + str(numba.config.BOUNDSCHECK).encode()).hexdigest()[:8]
+
+
+_DIGEST = _source_digest()
+# Without reference counts (`_nrt`), threads that share an array do not fight over its counter.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def _entry_point(function: Function, **options: Any) -> Function:
+    # Numba's cache misses changes to callees and flags, but it does key on the name.
+    function.__qualname__ += f"_{_DIGEST}"
+    compiled = numba.njit(function, nogil=True, **_OPTIONS | options)
+    with contextlib.suppress(RuntimeError):  # no writable directory: compile in each process
+        compiled.enable_caching()
+    return compiled
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and cannot allocate."""
+    return _entry_point(function)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """Compile a kernel that may create arrays."""
+    return _entry_point(function, _nrt=True)
+
+
+def summing_kernel(function: Function) -> Function:
+    """Compile a kernel whose sums may be regrouped, so that they vectorise."""
+    return _entry_point(function, fastmath={"reassoc"})
+
+
+def subroutine(function: Function) -> Function:
+    """Let kernels call a function, which stays plain Python for other callers."""
+    return register_jitable(**_OPTIONS)(function)
+
+
+def inline(function: Function) -> Function:
+    """Like `subroutine`, for the body of a hot loop."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def view(function: Function) -> Function:
+    """Like `inline`, for a function that returns a view, which a call without counts cannot."""
+    return numba.njit(function, inline="always")

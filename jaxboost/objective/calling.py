@@ -1,0 +1,68 @@
+"""Calling the user's function, and explaining the usual ways in which that fails."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.data.dataset import Targets
+from jaxboost.objective.loss import Loss
+
+Inputs = tuple[Any, dict[str, Any]]  # y, and the data columns
+
+_MISTAKES: dict[type[Exception], str] = {
+    jax.errors.TracerArrayConversionError: "uses NumPy (or SciPy) on y or f. Use jax.numpy: jnp.log(f), not np.log(f)",
+    jax.errors.TracerBoolConversionError: (
+        "uses a Python `if`, `and`, `max` or `min` on y or f. "
+        "Write jnp.where(y > f, a, b) for `a if y > f else b`, and jnp.maximum(a, b) for `max(a, b)`"
+    ),
+    jax.errors.TracerIntegerConversionError: "indexes a list with y or f. Index an array: jnp.array(costs)[y.astype(int)]",
+    jax.errors.NonConcreteBooleanIndexError: "selects rows with a mask. Write jnp.where(mask, f, 0).sum() for `f[mask].sum()`",
+    jax.errors.ConcretizationTypeError: "turns y or f into a Python number. Use jax.numpy: jnp.exp(f), not math.exp(f) or float(f)",
+}
+
+
+def inputs_of(loss: Loss, targets: Targets) -> Inputs:
+    """The per-row arguments, in the types that the function receives."""
+    return targets.y.astype(np.int64) if loss.target == "class" else targets.y, targets.data
+
+
+def call_loss(loss: Loss, inputs: Inputs, params: Mapping[str, Array], f: jax.Array) -> jax.Array:
+    """Evaluate the loss on one row, group or batch."""
+    y, data = inputs
+    # A jitted function would answer from its own, possibly stale, trace.
+    function = loss.fn.__wrapped__ if isinstance(loss.fn, jax.stages.Wrapped) else loss.fn  # type: ignore[attr-defined]
+    try:
+        result = function(y, f, **data, **params)
+    except Exception as error:
+        if mistake := next((text for kind, text in _MISTAKES.items() if isinstance(error, kind)), None):
+            raise TypeError(f"The loss {loss.name} {mistake}.") from error
+        error.add_note(
+            f"The loss {loss.name} was called on one {loss.scope}, with y: {y.dtype}{list(y.shape)} and f: {f.dtype}{list(f.shape)}. "
+            'jb.Loss(fn, n_outputs=..., scope=...) changes the shapes, and target="class" makes y an integer.'
+        )
+        raise
+    if result is None or isinstance(result, tuple | list):
+        raise TypeError(f"The loss {loss.name} must return one number, not {result!r}.")
+    if jnp.ndim(result) != 0:
+        raise TypeError(
+            f"The loss {loss.name} returns a vector of shape {jnp.shape(result)}, but must return a scalar for one {loss.scope}. Add its terms with jnp.sum."
+        )
+    return jnp.asarray(result, f.dtype)
+
+
+def require_dependence_on_f(loss: Loss, inputs: Inputs, f: Array) -> None:
+    """Refuse a function whose result is not computed from f."""
+    with jax.enable_x64(True):
+        jaxpr = jax.make_jaxpr(lambda f, *rest: call_loss(loss, *rest, f))(f, inputs, loss.initial_params()).jaxpr
+    reached = {id(jaxpr.invars[0])}
+    for equation in jaxpr.eqns:
+        if any(id(operand) in reached for operand in equation.invars):
+            reached.update(map(id, equation.outvars))
+    if id(jaxpr.outvars[0]) not in reached:
+        raise ValueError(
+            f"The loss {loss.name} ignores f, so there is nothing to learn. Its second argument is the prediction: (y - f) ** 2."
+        )

@@ -1,0 +1,118 @@
+"""Running derivatives of a loss over many rows.
+
+Scores come as chunks of shape (n_outputs, chunk_size). Results have the rows on their last axis.
+"""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+
+from jaxboost.arrays import Array, aligned_zeros
+from jaxboost.data.dataset import Targets
+from jaxboost.objective import autodiff
+from jaxboost.objective.calling import Inputs, call_loss, inputs_of, require_dependence_on_f
+from jaxboost.objective.compiling import compile_for
+from jaxboost.objective.loss import Loss
+
+Params = Mapping[str, Array]
+
+# Larger results would make XLA fetch fresh memory pages on every call.
+_CHUNK_VALUES = 2**16
+_MIN_CHUNK = 256
+
+
+class Form(ABC):
+    """A loss bound to its rows. `weights` has shape (n_chunks, chunk_size), and zeros as padding."""
+
+    def __init__(self, loss: Loss, targets: Targets, chunk_size: int) -> None:
+        self.loss, self.n_rows, self.chunk_size = loss, len(targets.y), chunk_size
+        self.chunks = [
+            slice(start, min(start + chunk_size, self.n_rows)) for start in range(0, self.n_rows, chunk_size)
+        ]
+        ones = np.ones(chunk_size)
+        self.weights = [
+            ones[: rows.stop - rows.start] if targets.weights is None else targets.weights[rows] for rows in self.chunks
+        ]
+        self._compiled: dict[Hashable, Callable[..., list[Array]]] = {}
+        self._compiling = threading.Lock()
+
+    @abstractmethod
+    def run(
+        self, derivative: autodiff.Derivative, chunk: int, scores: Array, params: Params, *shared: Array
+    ) -> list[Array]:
+        """Apply a function from `autodiff` to one chunk."""
+
+    @abstractmethod
+    def by_params(self, chunk: int, scores: Array, params: Params) -> list[Array]:
+        """The chunk's weighted loss, with its gradient and Hessian in the flattened parameters."""
+
+    def for_training(self, chunk: int, scores: Array, params: Params) -> list[Array]:
+        """L, g and the h that trees are grown on."""
+        return self.run(autodiff.diagonal, chunk, scores, params)
+
+    def _call(self, key: Hashable, function: Callable[..., Any], *args: Any) -> list[Array]:
+        if key not in self._compiled:
+            with self._compiling:
+                if key not in self._compiled:
+                    self._compiled[key] = compile_for(function, *args)
+        return self._compiled[key](*args)
+
+
+def in_params(total: Callable[[Params], jax.Array], params: Params) -> tuple[jax.Array, ...]:
+    """Differentiate a total loss twice in the flattened parameters."""
+    flat, unflatten = ravel_pytree(params)
+    return autodiff.full(lambda flat: total(unflatten(flat)), flat)
+
+
+class RowForm(Form):
+    """Independent rows, in chunks of a few standard sizes, so that one compilation serves many fits."""
+
+    def __init__(self, loss: Loss, targets: Targets) -> None:
+        n_rows, largest = len(targets.y), max(_MIN_CHUNK, _CHUNK_VALUES // loss.n_outputs)
+        n_chunks = 1 if n_rows <= largest // 2 else 2 * -(-n_rows // (2 * largest))
+        super().__init__(loss, targets, _standard_size(-(-n_rows // n_chunks)))
+        inputs = inputs_of(loss, targets)
+        first_row = jax.tree.map(lambda column: column[0], inputs)
+        require_dependence_on_f(loss, first_row, np.zeros(loss.n_outputs).squeeze())
+        self._inputs = [jax.tree.map(partial(self._padded, rows), inputs) for rows in self.chunks]
+
+    def _padded(self, rows: slice, column: Array) -> Array:
+        """Padding repeats the first row, so that it is as valid as any."""
+        shape = (self.chunk_size, *column.shape[1:])
+        padded = aligned_zeros(*shape) if column.dtype == np.float64 else np.empty(shape, column.dtype)
+        padded[:] = column[0]
+        padded[: rows.stop - rows.start] = column[rows]
+        return padded
+
+    def run(
+        self, derivative: autodiff.Derivative, chunk: int, scores: Array, params: Params, *shared: Array
+    ) -> list[Array]:
+        return self._call(derivative, partial(self._on_rows, derivative), scores, self._inputs[chunk], params, *shared)
+
+    def by_params(self, chunk: int, scores: Array, params: Params) -> list[Array]:
+        def differentiate(scores: Any, inputs: Inputs, params: Params, weights: Any) -> Any:
+            return in_params(lambda params: weights @ self._on_rows(autodiff.value, scores, inputs, params)[0], params)
+
+        weights = np.pad(self.weights[chunk], (0, self.chunk_size - len(self.weights[chunk])))
+        return self._call("params", differentiate, scores, self._inputs[chunk], params, weights)
+
+    def _on_rows(
+        self, derivative: autodiff.Derivative, scores: Any, inputs: Inputs, params: Params, *shared: Any
+    ) -> Any:
+        def on_row(f: jax.Array, inputs: Inputs) -> Any:
+            return derivative(lambda f: call_loss(self.loss, inputs, params, jnp.squeeze(f)), f, *shared)
+
+        return jax.vmap(on_row, in_axes=(1, 0), out_axes=-1)(scores, inputs)
+
+
+def _standard_size(n_rows: int) -> int:
+    """Round up to one of eight sizes per doubling."""
+    step = max(_MIN_CHUNK, 1 << max(n_rows.bit_length() - 4, 0))
+    return -(-n_rows // step) * step

@@ -1,0 +1,100 @@
+"""The best constant raw score, found numerically."""
+
+import warnings
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.errors import FitWarning
+from jaxboost.objective.objective import Objective
+from jaxboost.objective.passes import ABS_SLOPE, SLOPE
+from jaxboost.objective.search import Terms, centre_plateaus, minimise
+from jaxboost.objective.steps import improve_params, line_search
+from jaxboost.tree.statistics import ABS_G
+
+_MAX_SWEEPS = 30
+_MAX_JOINT_STEPS = 20
+_SETTLED = 1e-9  # of Σ|g|
+_SAMPLE_ROWS = 50_000
+
+
+def fit_intercept(objective: Objective) -> Array:
+    """Move the objective, and its parameters, to the best constant; return that, shape (n_outputs,)."""
+    intercept, endless = _best_start(objective), np.zeros(objective.n_outputs, bool)
+    objective.refresh(objective.constant_step(intercept))
+    objective.require_finite("At the start (round 0)")
+    for _ in range(_MAX_SWEEPS):
+        before = objective.current
+        if objective.n_outputs > 1 and not endless.any():
+            intercept += _step_jointly(objective)
+        slopes = np.abs(objective.gh[:, :, 0].sum(axis=1))
+        unsettled = slopes > _SETTLED * objective.current.totals[:, ABS_G]
+        for output in np.flatnonzero((unsettled | (objective.n_outputs == 1)) & ~endless):
+            move, endless[output] = _search_output(objective, int(output))
+            intercept[output] += move
+        if objective.params:
+            improve_params(objective)
+        if (objective.n_outputs == 1 and not objective.params) or before.loss - objective.current.loss <= 1e-14 * abs(
+            before.loss
+        ):
+            break
+    if endless.any():
+        warnings.warn(
+            f"The loss {objective.loss.name} has no finite minimiser on this y, as when a class is absent or there is only one. "
+            f"The intercept stops at {intercept.squeeze()}, where the slope has faded.",
+            FitWarning,
+            stacklevel=4,
+        )
+    return intercept
+
+
+def _best_start(objective: Objective) -> Array:
+    """Of a few natural constants, the one of least loss, so that a flat or bumpy loss starts well."""
+    stride = -(-objective.n_rows // _SAMPLE_ROWS)
+    y, offset = objective.targets.y[::stride], objective.raw()[::stride]
+    y, offset = y.reshape(len(y), -1), offset.reshape(len(y), -1)
+    residuals = y - offset if y.shape == offset.shape else y[:, :1] - offset
+    typical = np.quantile(residuals, [0.5, 0.25, 0.75], axis=0)
+    zero, ones = np.zeros(objective.n_outputs), np.ones(objective.n_outputs)
+    # The last two are for a loss that is undefined at zero, or at the labels themselves.
+    candidates = [zero, *typical, residuals.mean(axis=0), ones]
+    best, least = zero, np.inf
+    for candidate in candidates:
+        proposal = objective.propose(objective.constant_step(candidate))
+        if proposal.is_finite and proposal.loss < least - 1e-9 * abs(proposal.loss):
+            best, least = candidate, proposal.loss
+    return best.copy()
+
+
+def _search_output(objective: Objective, output: int) -> tuple[float, bool]:
+    unit = np.arange(objective.n_outputs) == output
+
+    def probe(move: Array) -> Array:
+        return objective.leaf_sums(objective.constant_step(move * unit), output)
+
+    terms, first = Terms(resolution=objective.resolution(output)), probe(np.zeros(1))
+    if objective.loss.scope != "row" and abs(first[0, SLOPE]) <= _SETTLED * first[0, ABS_SLOPE]:
+        return 0.0, False  # as for a ranking loss, which no constant changes
+    minimum = minimise(probe, first, terms)
+    move = minimum.position if minimum.endless else centre_plateaus(probe, minimum.position, terms)
+    objective.refresh(objective.constant_step(move * unit))
+    return float(move[0]), minimum.endless
+
+
+def _step_jointly(objective: Objective) -> Array:
+    """Diagonal Newton steps while they work well, which spares many outputs a search each."""
+    moved, last_gain = np.zeros(objective.n_outputs), np.inf
+    for _ in range(_MAX_JOINT_STEPS):
+        G, H = objective.gh[:, :, 0].sum(axis=1), objective.gh[:, :, 1].sum(axis=1)
+        if not np.all((H > 0) & (H < np.inf)) or np.all(np.abs(G) <= _SETTLED * objective.current.totals[:, ABS_G]):
+            break
+        if (gain := G @ (G / H)) > last_gain / 2:
+            break
+        move = -G / H * line_search(objective, objective.constant_step(-G / H), tolerance=1e-3).position
+        before, proposal = objective.current.loss, objective.propose(objective.constant_step(move))
+        if not (proposal.is_finite and proposal.loss <= before + 1e-14 * abs(before)):
+            objective.refresh()
+            break
+        objective.accept(proposal)
+        moved, last_gain = moved + move, gain
+    return moved

@@ -1,0 +1,149 @@
+"""A loss function, with what the library cannot read from it."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.data.checks import require_all
+from jaxboost.data.dataset import Targets
+from jaxboost.errors import suggestion
+from jaxboost.model.links import Link, check_link
+from jaxboost.settings import integer
+
+MAX_OUTPUTS = 1000
+SCOPES = ("row", "group", "batch")
+
+# Each label domain: its test, given the labels and the number of classes, and its description.
+_TARGETS: dict[str, tuple[Callable[[Array, float], Array], str]] = {
+    "real": (lambda y, _: np.isfinite(y), "real numbers"),
+    "nonnegative": (lambda y, _: y >= 0, "nonnegative (y ≥ 0)"),
+    "positive": (lambda y, _: y > 0, "positive (y > 0)"),
+    "binary": (lambda y, _: (y >= 0) & (y <= 1), "0 or 1, or probabilities between them"),
+    "signed": (lambda y, _: np.abs(y) == 1, "-1 or +1 (2 * y - 1 converts 0 and 1)"),
+    "class": (lambda y, count: (y >= 0) & (y < count) & (y == np.floor(y)), "class numbers from 0 to {last:.0f}"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Loss:
+    """A JAX function `fn(y, f, ...)` that returns a scalar. A bare function gets these defaults.
+
+    Parameters
+    ----------
+    fn : callable
+        Its further arguments are filled by name, from `data` columns and from `params`.
+    n_outputs : int
+        With K > 1, one row's f has shape (K,).
+    link : str, or one str per output
+        What `predict` applies: identity, logit, half_logit, log, softmax, sorted or ordinal.
+    target : str
+        The labels allowed: real, nonnegative, positive, binary, signed, or class, which reaches
+        `fn` as an integer.
+    scope : str
+        `fn` sees one row, the m rows of one group, or the whole batch. In the last two, y and f
+        gain a leading axis of rows, and `fn` returns their total loss.
+    params : dict of arrays, optional
+        Starting values of parameters that are learned along with the trees.
+    name : str, optional
+        For reports. By default the function's.
+    """
+
+    fn: Callable[..., Any]
+    _: KW_ONLY
+    n_outputs: int = 1
+    link: Link = "identity"
+    target: str = "real"
+    scope: str = "row"
+    params: Mapping[str, Any] | None = None
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        if not callable(self.fn):
+            raise TypeError(f"The loss must be a function of (y, f), such as jb.losses.squared(), not {self.fn!r}.")
+        if not (accepted := integer(1, MAX_OUTPUTS)).accepts(self.n_outputs):
+            raise ValueError(f"n_outputs must be {accepted.words}, not {self.n_outputs!r}.")
+        for argument, value, known in (("target", self.target, _TARGETS), ("scope", self.scope, SCOPES)):
+            if value not in known:
+                raise ValueError(f"There is no {argument} {value!r}. {suggestion(value, known)}")
+        if not isinstance(self.link, str):
+            object.__setattr__(self, "link", tuple(self.link))
+        if not self.name:
+            object.__setattr__(self, "name", getattr(self.fn, "__name__", type(self.fn).__name__))
+        check_link(self.link, self.n_outputs, self.initial_params())
+
+    def __call__(self, y: Any, f: Any, **named: Any) -> Any:
+        """Evaluate `fn`, so that one loss can be used inside another."""
+        return self.fn(y, f, **self.initial_params() | named)
+
+    def __repr__(self) -> str:
+        return f"Loss({self.name})"
+
+    def initial_params(self) -> dict[str, Array]:
+        """The starting parameters, as float64 arrays."""
+        return {name: np.array(value, np.float64) for name, value in (self.params or {}).items()}
+
+    def check(self, targets: Targets, where: str = "") -> None:
+        """Refuse labels outside the domain, and columns or groups that do not fit the function."""
+        n_classes = len(self.initial_params()["cuts"]) + 1 if self.link == "ordinal" else self.n_outputs
+        allowed, words = _TARGETS[self.target]
+        require_all(
+            f"{where}y",
+            targets.y,
+            allowed(targets.y, n_classes if n_classes > 1 else np.inf),
+            f"must be {words.format(last=n_classes - 1 if n_classes > 1 else np.inf)} for the loss {self.name}",
+            "Recode the labels, or choose another loss.",
+            targets.row_ids,
+        )
+        if self.scope == "group" and targets.groups is None:
+            raise ValueError(f'A loss with scope="group" needs {where}groups: a group label for each row.')
+        if self.scope != "group" and targets.groups is not None:
+            raise ValueError(
+                f'{where}groups would be ignored by a loss with scope="{self.scope}". Use jb.Loss(fn, scope="group").'
+            )
+        self._check_names(list(targets.data), where)
+
+    def select(self, targets: Targets) -> Targets:
+        """Keep only the columns and groups that this loss takes, and check the result."""
+        arguments = inspect.signature(self.fn).parameters
+        takes_any = any(each.kind == each.VAR_KEYWORD for each in arguments.values())
+        data = {name: column for name, column in targets.data.items() if takes_any or name in arguments}
+        selected = targets._replace(data=data, groups=targets.groups if self.scope == "group" else None)
+        self.check(selected)
+        return selected
+
+    def _check_names(self, columns: list[str], where: str) -> None:
+        signature = inspect.signature(self.fn)
+        if signature.return_annotation in (Loss, "Loss"):
+            raise TypeError(f"{self.name} makes a loss, so call it first: jb.losses.{self.name}(...).")
+        if both := set(columns) & set(self.params or ()):
+            raise ValueError(f"{sorted(both)} are in both data and params. Give each name to one of them.")
+        try:
+            filled = signature.bind_partial(None, None).arguments
+        except TypeError:
+            raise TypeError(f"The loss must take (y, f) first, but {self.name} takes {signature}.") from None
+        rest = [
+            each
+            for each in signature.parameters.values()
+            if each.name not in filled and each.kind != each.VAR_POSITIONAL
+        ]
+        given, names = [*columns, *(self.params or ())], [each.name for each in rest]
+        if not any(each.kind == each.VAR_KEYWORD for each in rest):
+            for name in given:
+                if name not in names:
+                    cure = suggestion(name, names) if names else f"Add it: def {self.name}(y, f, {name})."
+                    raise ValueError(f"{where}data or params has {name!r}, but the loss takes no such argument. {cure}")
+        for each in rest:
+            if each.default is each.empty and each.kind != each.VAR_KEYWORD and each.name not in given:
+                holder = "Give eval_set as a jb.Dataset with" if where else "Pass"
+                raise ValueError(
+                    f"The loss takes {each.name!r}, which is not in {where}data. {holder} data={{{each.name!r}: column}}."
+                )
+
+
+def as_loss(loss: Loss | Callable[..., Any]) -> Loss:
+    """Wrap a bare function."""
+    return loss if isinstance(loss, Loss) else Loss(loss)

@@ -1,0 +1,234 @@
+"""A loss at the current scores of a set of rows, and trial steps from there."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from jaxboost.arrays import Array, aligned_zeros
+from jaxboost.data.dataset import Targets
+from jaxboost.errors import FitError
+from jaxboost.native.threads import thread_map
+from jaxboost.objective import autodiff, passes
+from jaxboost.objective.coupled import CoupledForm
+from jaxboost.objective.forms import Form, RowForm
+from jaxboost.objective.loss import Loss
+from jaxboost.tree.statistics import ABS_G, ABS_H, N_TOTALS, add_totals
+
+Result = TypeVar("Result")
+
+
+class Step(NamedTuple):
+    """A move of the scores: each row's leaf, and each leaf's value."""
+
+    leaves: Array  # uint32, (1 or n_outputs, n_rows)
+    values: Array  # (n_outputs, n_nodes)
+
+
+class Proposal(NamedTuple):
+    """What a step leads to."""
+
+    loss: float  # the weighted total
+    totals: Array  # of the new g and h, as in tree.statistics
+    along: Array  # (n_outputs, 4), as in passes.store
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether the loss and every g are finite."""
+        return bool(np.isfinite(self.loss + self.totals[:, ABS_G].sum()))
+
+
+class Scores:
+    """Raw scores of a set of rows, held as chunks, with the loss that they have."""
+
+    def __init__(self, loss: Loss, targets: Targets, scores: Array, n_threads: int) -> None:
+        self.loss, self.targets, self.n_threads = loss, targets, n_threads
+        self.form: Form = RowForm(loss, targets) if loss.scope == "row" else CoupledForm(loss, targets)
+        self.params = loss.initial_params()
+        self.n_outputs, self.n_rows = scores.shape
+        self.total_weight = float(self.n_rows if targets.weights is None else targets.weights.sum())
+        self._scores = aligned_zeros(len(self.form.chunks), self.n_outputs, self.form.chunk_size)
+        self.set_scores(scores)
+
+    def set_scores(self, scores: Array) -> None:
+        """Replace the scores, shape (n_outputs, n_rows)."""
+        self._scores[-1] = scores[:, :1]
+        for chunk, rows in zip(self._scores, self.form.chunks, strict=True):
+            chunk[:, : rows.stop - rows.start] = scores[:, rows]
+
+    def raw(self) -> Array:
+        """A copy of the scores, shape (n_rows,) or (n_rows, n_outputs)."""
+        scores = np.concatenate(self._scores, axis=1)[:, : self.n_rows]
+        return scores[0] if self.n_outputs == 1 else scores.T
+
+    def per_row(self, derivative: autodiff.Derivative, *shared: Array) -> list[Array]:
+        """A derivative at the scores, unweighted, with the rows on the last axis."""
+        parts = self._each_chunk(
+            lambda chunk, _: self.form.run(derivative, chunk, self._scores[chunk], self.params, *shared)
+        )
+        return [np.concatenate(results, axis=-1)[..., : self.n_rows] for results in zip(*parts, strict=True)]
+
+    def move(self, step: Step) -> None:
+        """Take a step."""
+        self._each_chunk(lambda chunk, _: self._shifted(step, chunk, self._scores))
+
+    def total_loss(self) -> float:
+        """The weighted total loss."""
+
+        def total(chunk: int, _: slice) -> float:
+            (losses,) = self.form.run(autodiff.value, chunk, self._scores[chunk], self.params)
+            return passes.weighted_sum(losses, self.form.weights[chunk])
+
+        return sum(self._each_chunk(total))
+
+    def _each_chunk(self, work: Callable[[int, slice], Result]) -> list[Result]:
+        """Chunks do not depend on the threads, and results come in order, so neither do sums."""
+        chunks = self.form.chunks
+        return thread_map(lambda chunk: work(chunk, chunks[chunk]), range(len(chunks)), self.n_threads)
+
+    def _shifted(self, step: Step, chunk: int, target: Array) -> Array:
+        rows = self.form.chunks[chunk]
+        passes.shift(self._scores[chunk], step.leaves, step.values, rows.start, rows.stop - rows.start, target[chunk])
+        return target[chunk]
+
+
+class Objective(Scores):
+    """Training scores, with their derivatives.
+
+    Attributes
+    ----------
+    gh : array, shape (n_outputs, n_rows, 2)
+        Weighted g and h at the last proposal, which the tree builder reads in place.
+    current : Proposal
+        The last one accepted.
+    """
+
+    current: Proposal
+
+    def __init__(self, loss: Loss, targets: Targets, scores: Array, n_threads: int) -> None:
+        super().__init__(loss, targets, scores, n_threads)
+        self.gh = aligned_zeros(self.n_outputs, self.n_rows, 2)
+        self._trial = aligned_zeros(*self._scores.shape)
+        self._trial[-1] = self._scores[-1]
+        self._one_leaf = np.zeros((1, self.n_rows), np.uint32)
+
+    def constant_step(self, values: Array | float) -> Step:
+        """The step that moves every row alike, by a number or by one number per output."""
+        return Step(self._one_leaf, np.full((1, self.n_outputs), values, np.float64).reshape(-1, 1))
+
+    def propose(self, step: Step) -> Proposal:
+        """Evaluate a step, leaving its g and h in `gh`."""
+        sums = np.zeros((len(self.form.chunks), self.n_outputs, N_TOTALS))
+        along = np.empty((len(sums), self.n_outputs, 4))
+
+        def evaluate(chunk: int, rows: slice) -> float:
+            moved, weights = self._shifted(step, chunk, self._trial), self.form.weights[chunk]
+            losses, g, h = self.form.for_training(chunk, moved, self.params)
+            passes.store(g, h, weights, self._scores[chunk], moved, rows.start, self.gh, along[chunk])
+            add_totals(self.gh, rows.start, rows.stop, sums[chunk])
+            return passes.weighted_sum(losses, weights)
+
+        return Proposal(sum(self._each_chunk(evaluate)), _add_up(sums), _add_up(along))
+
+    def accept(self, proposal: Proposal) -> None:
+        """Move to the proposal, which must be the last thing evaluated."""
+        self._scores, self._trial, self.current = self._trial, self._scores, proposal
+
+    def refresh(self, step: Step | None = None) -> None:
+        """Evaluate and accept a step, by default none."""
+        self.accept(self.propose(step or self.constant_step(0.0)))
+
+    def leaf_sums(self, step: Step, output: int, in_bag: Array | None = None) -> Array:
+        """Sums per leaf of one output after a step, shape (n_nodes, passes.N_SUMS). `gh` stays."""
+        sums = np.zeros((len(self.form.chunks), step.values.shape[1], passes.N_SUMS))
+        leaf = step.leaves[output % len(step.leaves)]
+
+        def add(chunk: int, rows: slice) -> None:
+            moved = self._shifted(step, chunk, self._trial)
+            if self.n_outputs == 1 or self.loss.scope != "row":
+                losses, g, h = self.form.for_training(chunk, moved, self.params)
+                g, h = g[output], h[output]
+            else:
+                unit = (np.arange(self.n_outputs) == output).astype(np.float64)
+                losses, g, h = self.form.run(autodiff.along, chunk, moved, self.params, unit)
+            passes.sum_by_leaf(losses, g, h, self._bagged(chunk, in_bag), leaf[rows], sums[chunk])
+
+        self._each_chunk(add)
+        return _add_up(sums)
+
+    def sums_along(self, step: Step, multiple: float, in_bag: Array | None) -> Array:
+        """The loss at a multiple of a step, and its derivatives in the multiple, shape (passes.N_SUMS,)."""
+        sums, scaled = np.zeros((len(self.form.chunks), passes.N_SUMS)), Step(step.leaves, multiple * step.values)
+
+        def add(chunk: int, rows: slice) -> None:
+            losses, g, h = self.form.for_training(chunk, self._shifted(scaled, chunk, self._trial), self.params)
+            passes.sum_along(losses, g, h, self._bagged(chunk, in_bag), *step, rows.start, sums[chunk])
+
+        self._each_chunk(add)
+        return _add_up(sums)
+
+    def leaf_hessians(self, leaf: Array, n_nodes: int, in_bag: Array | None) -> Array:
+        """The full Hessian summed per leaf, shape (n_nodes, n_outputs, n_outputs)."""
+
+        def add(chunk: int, rows: slice) -> Array:
+            sums = np.zeros((self.n_outputs, self.n_outputs, n_nodes))
+            *_, hessians = self.form.run(autodiff.full, chunk, self._scores[chunk], self.params)
+            passes.sum_matrices_by_leaf(hessians, self._bagged(chunk, in_bag), leaf[rows], sums)
+            return sums
+
+        upper = np.sum(self._each_chunk(add), axis=0).transpose(2, 0, 1)
+        return upper + np.triu(upper, 1).transpose(0, 2, 1)
+
+    def param_derivatives(self) -> list[Array]:
+        """The total loss, with its gradient and Hessian in the flattened parameters."""
+        parts = self._each_chunk(lambda chunk, _: self.form.by_params(chunk, self._scores[chunk], self.params))
+        return [np.sum(terms, axis=0) for terms in zip(*parts, strict=True)]
+
+    def blur(self, widths: Array) -> None:
+        """For each output of positive width, put in `gh` a blend of the points that far to either side."""
+        steps = self.constant_step(-widths), self.constant_step(widths)
+
+        def blend(chunk: int, rows: slice) -> None:
+            low, high = (
+                self.form.for_training(chunk, self._shifted(step, chunk, self._trial), self.params) for step in steps
+            )
+            for k in np.flatnonzero(widths):
+                passes.blend(low[1][k], low[2][k], high[1][k], high[2][k], self.form.weights[chunk], self.gh[k, rows])
+
+        self._each_chunk(blend)
+
+    def damp(self, output: int, kept: float, damping: float) -> None:
+        """In `gh`, replace one output's h with kept · max(h, 0) + damping."""
+        self._each_chunk(
+            lambda chunk, rows: passes.damp(self.gh[output, rows], self.form.weights[chunk], kept, damping)
+        )
+
+    def resolution(self, output: int) -> float:
+        """About the smallest move that float64 scores of this size can show."""
+        return float(np.spacing(np.abs(self._scores[0, output, :8]).max()))
+
+    def require_finite(self, when: str, *, curvature: bool = False) -> None:
+        """Refuse the current point if a row's loss or g, or optionally h, is NaN or infinite."""
+        if self.current.is_finite and (not curvature or np.isfinite(self.current.totals[:, ABS_H]).all()):
+            return
+        parts = self._each_chunk(lambda chunk, _: self.form.for_training(chunk, self._scores[chunk], self.params))
+        losses, g, h = (np.concatenate(results, axis=-1)[..., : self.n_rows].T for results in zip(*parts, strict=True))
+        bad = ~np.isfinite(g).all(axis=1) | ~np.isfinite(losses) | (curvature & ~np.isfinite(h).all(axis=1))
+        if not bad.any():
+            raise FitError(f"{when}, the total loss or its derivatives overflowed. Rescale the loss, y or the weights.")
+        at = int(bad.argmax())
+        row = at if self.targets.row_ids is None else self.targets.row_ids[at]
+        raise FitError(
+            f"{when}, the loss {self.loss.name} is not finite at row {row}, where y = {self.targets.y[at]} and f = {self.raw()[at]}: "
+            f"L = {losses[at]}, gradient g = {g[at].squeeze()}, curvature h = {h[at].squeeze()} ({bad.sum():,} rows in all). "
+            "The usual causes are log, sqrt or a power at zero; exp overflowing (use jnp.logaddexp or jax.nn.log_sigmoid); "
+            'a NaN in the branch that jnp.where discards; or steps that diverge, which method="auto" prevents.'
+        )
+
+    def _bagged(self, chunk: int, in_bag: Array | None) -> Array:
+        weights = self.form.weights[chunk]
+        return weights if in_bag is None else weights * in_bag[self.form.chunks[chunk]]
+
+
+def _add_up(per_chunk: Array) -> Array:
+    return per_chunk[0] if len(per_chunk) == 1 else per_chunk.sum(axis=0)

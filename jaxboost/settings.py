@@ -1,0 +1,152 @@
+"""Every training setting, with its default, range and meaning, declared once."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxboost.errors import suggestion
+
+MAX_BINS = 2**22
+
+
+class Range(NamedTuple):
+    """The values that a setting accepts, in words and as a test."""
+
+    words: str
+    accepts: Callable[[Any], bool]
+
+    def __or__(self, other: "Range") -> "Range":
+        return Range(f"{self.words} or {other.words}", lambda value: self.accepts(value) or other.accepts(value))
+
+
+def integer(low: int, high: float = math.inf) -> Range:
+    """Whole numbers from `low` to `high`."""
+    words = f"an integer ≥ {low}" if high == math.inf else f"an integer from {low} to {high:,}"
+    return Range(words, lambda value: _is(Integral, value) and low <= value <= high)
+
+
+def _is(kind: type, value: Any) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _one_of(*options: str) -> Range:
+    return Range(" or ".join(f'"{option}"' for option in options), lambda value: _is(str, value) and value in options)
+
+
+def _is_finite(value: Any) -> bool:
+    return np.asarray(value).dtype.kind in "iuf" and bool(np.isfinite(value).all())
+
+
+_NONE = Range("None", lambda value: value is None)
+_POSITIVE = Range("a number > 0", lambda value: _is(Real, value) and 0 < value < math.inf)
+_NONNEGATIVE = Range("a number ≥ 0", lambda value: _is(Real, value) and 0 <= value < math.inf)
+_SHARE = Range("a number in (0, 1]", lambda value: _is(Real, value) and 0 < value <= 1)
+_LIST = Range("a list", lambda value: isinstance(value, Sequence | np.ndarray) and not _is(str, value))
+_DICT = Range("a dict", lambda value: isinstance(value, Mapping))
+_METHOD = Range("a method's name or a jb.Method", lambda value: _is(str, value) or hasattr(value, "leaves"))
+_FLAG = Range("True or False", lambda value: isinstance(value, Integral | np.bool_))
+_AUTO = _one_of("auto")
+
+
+def _setting(default: Any, accepted: Range, meaning: str) -> Any:
+    return field(default=default, metadata={"range": accepted, "meaning": meaning})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keyword settings of `train` and the estimators, checked on construction."""
+
+    method: Any = _setting("auto", _METHOD, "How splits are chosen and leaves are valued.")
+    n_estimators: int = _setting(100, integer(0), "Rounds of boosting.")
+    learning_rate: float = _setting(0.1, _POSITIVE, "Multiplies every leaf.")
+    max_depth: int | None = _setting(6, integer(1) | _NONE, "Splits on the longest path of a tree.")
+    max_leaves: int | None = _setting(
+        None, integer(2) | _NONE, "Leaves per tree. When set, the best split is made first."
+    )
+    max_bin: int | None = _setting(
+        256,
+        integer(2, MAX_BINS - 1) | _NONE,
+        "Bins per numeric column; 256 gives 255, so that a byte also holds missing values. None tries every gap between distinct values.",
+    )
+    reg_lambda: float | str = _setting(
+        "auto",
+        _NONNEGATIVE | _AUTO,
+        "λ, the ridge on leaves. A number is absolute; auto is relative to the mean row's curvature.",
+    )
+    min_child_weight: float | str = _setting(
+        "auto",
+        _NONNEGATIVE | _AUTO,
+        "The least H in a child. A number is absolute; auto is relative to the mean row's curvature.",
+    )
+    reg_alpha: float = _setting(0.0, _NONNEGATIVE, "α, the L1 penalty on leaves.")
+    gamma: float = _setting(0.0, _NONNEGATIVE, "γ, the price of a leaf. XGBoost's `gamma` is twice this.")
+    max_delta_step: float | None = _setting(None, _POSITIVE | _NONE, "The largest leaf, before the learning rate.")
+    pruning: str = _setting(
+        "post", _one_of("post", "pre"), "Remove splits that gain no more than γ after growing, or stop at the first."
+    )
+    subsample: float = _setting(1.0, _SHARE, "The share of rows drawn for each round.")
+    colsample_bytree: float = _setting(1.0, _SHARE, "The share of columns drawn for each tree.")
+    colsample_bynode: float = _setting(1.0, _SHARE, "The share of the tree's columns drawn for each node.")
+    intercept: Any = _setting(
+        "auto",
+        Range("a finite number (or one per output)", _is_finite) | _AUTO,
+        "The starting raw score. auto is the loss's best constant, or zero for the discrete methods.",
+    )
+    multi_strategy: str = _setting(
+        "one_output_per_tree",
+        _one_of("one_output_per_tree", "multi_output_tree"),
+        "With several outputs: a tree for each, or one tree with vector leaves.",
+    )
+    hessian: str = _setting(
+        "diagonal", _one_of("diagonal", "full"), "With full, vector leaves solve the K×K Newton system."
+    )
+    monotone_constraints: Any = _setting(
+        None,
+        _DICT | _LIST | _NONE,
+        "+1 or −1 by column name or index, or a list with 0 for the free columns. Holds for every raw output.",
+    )
+    interaction_constraints: Any = _setting(
+        None, _LIST | _NONE, "Lists of columns that may share a path. A column in no list is used only alone."
+    )
+    categorical_features: Any = _setting(
+        None, _LIST | _NONE, "Numeric columns to treat as categories, by name or index."
+    )
+    random_state: int | None = _setting(
+        0, integer(0) | _NONE, "Seeds the sampling of rows and columns. None draws a new seed."
+    )
+    n_jobs: int | None = _setting(
+        None,
+        Range("a non-zero integer", lambda value: _is(Integral, value) and value != 0) | _NONE,
+        "Threads. None or −1 is every usable core. The model does not depend on it.",
+    )
+    verbose: bool | None = _setting(
+        None, _FLAG | _NONE, "Show progress. None shows it for long fits on a terminal or in a notebook."
+    )
+    backend: str = _setting("auto", _one_of("auto", "cpu"), "Where trees are built.")
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value, accepted = getattr(self, setting.name), setting.metadata["range"]
+            if not accepted.accepts(value):
+                raise ValueError(f"{setting.name} must be {accepted.words}, not {value!r}.")
+
+
+_OTHER_LIBRARIES = {
+    "eta": "learning_rate", "num_boost_round": "n_estimators", "n_rounds": "n_estimators", "max_iter": "n_estimators",
+    "num_leaves": "max_leaves", "lambda": "reg_lambda", "alpha": "reg_alpha", "seed": "random_state",
+    "nthread": "n_jobs", "n_threads": "n_jobs", "weights": "sample_weight", "base_margin": "offset", "base_score": "intercept",
+}  # fmt: skip
+
+
+def read_settings(given: Mapping[str, Any], also_known: Sequence[str] = ()) -> Settings:
+    """Check keyword arguments. `also_known` names the caller's other arguments, for suggestions."""
+    names = [setting.name for setting in fields(Settings)]
+    for name in given:
+        if name not in names:
+            hint = suggestion(_OTHER_LIBRARIES.get(name, name), [*names, *also_known])
+            raise TypeError(f"There is no setting {name!r}. {hint}")
+    return Settings(**given)

@@ -1,0 +1,60 @@
+"""Dividing a node's rows between its children.
+
+Sums are exact, so the order of rows within a node does not matter. Threads therefore take
+chunks of one node in any order, and claim room in the children as they finish.
+"""
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.native.instructions import atomic_add
+from jaxboost.native.jit import inline, subroutine, view
+from jaxboost.tree.backends.cpu.workspace import CHUNK, LEFT_END, RIGHT_START, START, STOP, Rows
+from jaxboost.tree.grower import Growth
+from jaxboost.tree.routing import above_cut, goes_right
+
+
+@inline
+def list_at(depth: int) -> int:
+    """The row list in which the nodes of one depth have their stretches."""
+    return 1 + depth % 2 if depth else 0
+
+
+@inline
+def chunk_count(rows: Rows, node: int) -> int:
+    """How many chunks a node's rows make."""
+    return (rows.places[node, STOP] - rows.places[node, START] + CHUNK - 1) // CHUNK
+
+
+@view
+def chunk_rows(growth: Growth, rows: Rows, node: int, chunk: int) -> Array:
+    """The rows in one chunk of a node."""
+    start = rows.places[node, START] + chunk * CHUNK
+    return rows.lists[list_at(growth.nodes[node].depth)][start : min(start + CHUNK, rows.places[node, STOP])]
+
+
+@subroutine
+def partition_chunk(growth: Growth, rows: Rows, node: int, chunk: int, sides: Array) -> None:
+    """Hand one chunk of a split node's rows to its children."""
+    split, members = growth.nodes[node], chunk_rows(growth, rows, node, chunk)
+    column, right_bins = rows.by_column[split.column], growth.right_bins[node]
+    categorical, cut, missing_left = split.categorical, split.cut, split.missing_left
+    lefts, rights, n_right = sides[0], sides[1], np.uint64(0)
+    for position in range(len(members)):
+        row = members[position]
+        # Writing to both sides and advancing one avoids a branch that cannot be predicted.
+        lefts[np.uint64(position) - n_right], rights[n_right] = row, row
+        code = column[row]
+        right = goes_right(code, split, right_bins) if categorical else above_cut(code, cut, missing_left)
+        n_right += np.uint64(right)
+
+    target, n_left = rows.lists[list_at(split.depth + 1)], len(members) - np.int64(n_right)
+    _copy(lefts[:n_left], target[atomic_add(rows.places[node], LEFT_END, n_left) :])
+    end = atomic_add(rows.places[node], RIGHT_START, n_left - len(members))
+    _copy(rights[:n_right], target[end - np.int64(n_right) :])
+
+
+@inline
+def _copy(source: Array, target: Array) -> None:
+    for position in range(len(source)):
+        target[position] = source[position]

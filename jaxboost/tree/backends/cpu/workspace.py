@@ -1,0 +1,99 @@
+"""The memory that the CPU kernels share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxboost.arrays import Array, aligned_zeros
+from jaxboost.data.binning import BinnedTable
+from jaxboost.tree.grower import Growth
+
+CHUNK = 4096  # rows gathered or partitioned at once
+GROUP = 4  # columns filled at once: their histograms fit the L1 cache
+MAX_GROUPS = 8  # in a block of columns, which is one thread's task
+MAX_HISTOGRAM_BYTES = 2**30
+_POOL_BYTES = 2**28
+
+# Columns of `Workspace.places`
+START, STOP, SLOT, LEFT_END, RIGHT_START = range(5)
+# Columns of `Workspace.jobs`: a node to sum from its rows, and a sibling to get by subtraction
+SUMMED, SUBTRACTED = range(2)
+
+CANDIDATE = np.dtype(
+    [("rank", np.int64), ("column", np.int64), ("cut", np.int64), ("missing_left", np.bool_)], align=True
+)
+
+
+class Rows(NamedTuple):
+    """The training rows, and which of them each node holds."""
+
+    by_row: Array  # (n_rows, padded columns) of bins
+    by_column: Array  # (n_columns, n_rows): the same bins
+    gh: Array  # (n_outputs, n_rows, 2)
+    lists: Array  # (3, n_rows): the root's rows, then two lists that the depths use in turn
+    places: Array  # (capacity, 8): each node's stretch of its list, and its histogram's slot
+
+
+class Layout(NamedTuple):
+    """Where each column sits in a histogram, shape (K, 2 * n_cells), of (G, H) pairs."""
+
+    starts: Array  # (n_columns + 1,), in floats; each column is padded to eight cells
+    n_bins: Array  # (n_columns,), the missing bin included
+    categorical: Array  # (n_columns,)
+    blocks: Array  # (n_blocks + 1,): the first column of each block
+
+
+class Scratch(NamedTuple):
+    """One thread's own memory. In the workspace, each array has a leading thread axis."""
+
+    codes: Array  # (MAX_GROUPS, GROUP * CHUNK)
+    rows: Array  # (2, CHUNK)
+    floats: Array  # (K + 3, 2 * max(CHUNK, widest column))
+    order: Array  # (widest column,)
+
+
+class Workspace(NamedTuple):
+    """Everything that a task may touch."""
+
+    growth: Growth
+    rows: Rows
+    layout: Layout
+    scratch: Scratch
+    histograms: Array  # (n_slots, K, 2 * n_cells); slot t < n_threads holds thread t's partial sums
+    free_slots: Array  # (n_slots + 1,): a stack, its height first
+    jobs: Array  # (2 * max_batch, 2)
+    candidates: Array  # CANDIDATE, (n_blocks, lanes): each wanted node's best split per block
+    board: Array  # see team.py
+
+
+def allocate(table: BinnedTable, growth: Growth, gh: Array, lists: Array, n_threads: int) -> Workspace:
+    """Lay out a workspace. Histogram slots take up memory only once they are used."""
+    n_columns, n_values, max_batch = len(table.by_column), len(growth.outputs), len(growth.batch)
+    widths = -(-table.bins.n_bins // 8) * 8
+    starts = np.concatenate([[0], np.cumsum(2 * widths)])
+    n_bytes = 8 * n_values * int(starts[-1])
+    if n_bytes > MAX_HISTOGRAM_BYTES:
+        raise ValueError(
+            f"One histogram of {widths.sum():,} bins and {n_values} outputs needs {n_bytes / 2**30:.1f} GiB; "
+            "the limit is 1 GiB. Lower max_bin, or use fewer columns."
+        )
+    n_groups = -(-n_columns // GROUP)
+    n_blocks = max(-(-n_groups // MAX_GROUPS), min(n_groups, n_threads))
+    blocks = np.minimum(np.arange(n_blocks + 1) * n_groups // n_blocks * GROUP, n_columns)
+    n_slots = n_threads + 2 * max_batch + min(len(growth.nodes) // 2, _POOL_BYTES // n_bytes)
+    return Workspace(
+        growth,
+        Rows(table.by_row, table.by_column, gh, lists, np.zeros((len(growth.nodes), 8), np.int64)),
+        Layout(starts, table.bins.n_bins, table.bins.categorical, blocks),
+        Scratch(
+            np.empty((n_threads, MAX_GROUPS, GROUP * (CHUNK + 16)), table.by_row.dtype),
+            np.empty((n_threads, 2, CHUNK), np.uint32),
+            aligned_zeros(n_threads, n_values + 3, 2 * max(CHUNK, int(widths.max())) + 40),
+            np.empty((n_threads, widths.max()), np.uint32),
+        ),
+        aligned_zeros(n_slots, n_values, int(starts[-1])),
+        np.zeros(n_slots + 1, np.int64),
+        np.zeros((2 * max_batch, 2), np.int64),
+        np.zeros((n_blocks, len(growth.allowed) + 2), CANDIDATE),
+        np.zeros(48, np.int64),
+    )

@@ -1,0 +1,153 @@
+"""The one tree builder: settings and a backend around the grower."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.data.binning import BinnedTable, share_rows
+from jaxboost.data.schema import Schema
+from jaxboost.native.threads import thread_count, thread_map
+from jaxboost.settings import Settings
+from jaxboost.tree.backends import Backend
+from jaxboost.tree.backends.cpu.backend import CpuBackend
+from jaxboost.tree.constraints import read_interactions, read_monotone
+from jaxboost.tree.grower import GROWING_NODE, OUTPUT, STATE, UNLIMITED, Growth
+from jaxboost.tree.pruning import harvest, prune
+from jaxboost.tree.routing import route
+from jaxboost.tree.sampling import draw_rows
+from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, SQUARED_G
+from jaxboost.tree.tree import NODE, Tree
+
+# What "auto" means, in rows of mean curvature.
+AUTO_LAMBDA_ROWS = 1.0
+AUTO_CHILD_ROWS = 5.0
+_FIRST_CAPACITY = 255
+_TINY = float(np.finfo(np.float64).tiny)
+
+
+class Grown(NamedTuple):
+    """A tree with Newton leaves, and the G and H behind them, shape (2, n_values, n_nodes)."""
+
+    tree: Tree
+    sums: Array
+
+
+def ridge(settings: Settings, mean_h: float) -> float:
+    """λ, for rows of the given mean curvature."""
+    return AUTO_LAMBDA_ROWS * mean_h if settings.reg_lambda == "auto" else float(settings.reg_lambda)
+
+
+class TreeBuilder:
+    """Grows trees on one binned table, for whatever is in `gh` at the time.
+
+    Parameters
+    ----------
+    gh : array, shape (n_outputs, n_rows, 2)
+        Weighted g and h.
+    n_values : int
+        Outputs per tree: 1, or all of them.
+    """
+
+    def __init__(self, table: BinnedTable, schema: Schema, gh: Array, n_values: int, settings: Settings) -> None:
+        self.table, self.gh, self.n_values, self.settings = table, gh, n_values, settings
+        self.monotone = read_monotone(settings.monotone_constraints, schema)
+        self.in_bag = np.ones(gh.shape[1], bool) if settings.subsample < 1 else None
+        self._interactions = read_interactions(settings.interaction_constraints, schema)
+        self._n_threads = thread_count(settings.n_jobs)
+        self._seed = int(np.random.SeedSequence(settings.random_state).generate_state(1)[0])
+        self._n_rows = gh.shape[1]
+        self._row_lists = np.empty((3, self._n_rows), np.uint32)
+        self._row_lists[0] = np.arange(self._n_rows, dtype=np.uint32)
+        self._allocate(_FIRST_CAPACITY)
+
+    def start_round(self, round_index: int) -> None:
+        """Draw the round's rows. Draws depend on the seed and the round alone."""
+        self._round_seed = (self._seed << 31) + (round_index << 13)
+        if self.in_bag is not None:
+            self._n_rows = draw_rows(self.in_bag, self._row_lists[0], float(self.settings.subsample), self._round_seed)
+
+    def grow(self, output: int, totals: Array, mean_h: Array, max_step: float, gain_unit: float = 1.0) -> Grown:
+        """Grow the tree whose first output is `output`.
+
+        `totals` are those of `gh`; `mean_h`, shape (n_outputs,), is what "auto" is relative to.
+        Leaves are kept within `max_step`, and gains are counted in `gain_unit`.
+        """
+        while True:
+            self._configure(output, totals, mean_h, max_step, gain_unit)
+            self._backend.grow(output, self._n_rows)
+            if not self._state["out_of_nodes"]:
+                break
+            self._allocate(4 * len(self._growth.nodes))
+        growth, bins = self._growth, self.table.bins
+        n_nodes = prune(growth)
+        tree = Tree(
+            np.zeros(n_nodes, NODE),
+            np.zeros((self.n_values, n_nodes)),
+            np.zeros((n_nodes, growth.right_bins.shape[1]), np.uint8),
+            output,
+        )
+        sums = np.zeros((2, self.n_values, n_nodes))
+        harvest(growth, bins.edges, bins.starts, tree.nodes, tree.values, sums, tree.right_bins)
+        if gain_unit != 1:
+            tree.nodes["gain"] /= gain_unit
+        return Grown(tree, sums)
+
+    def _configure(self, first: int, totals: Array, mean_h: Array, max_step: float, gain_unit: float) -> None:
+        settings, state = self.settings, self._state
+        relative = settings.min_child_weight == "auto"
+        # Just under a whole number of rows, so that rounding cannot decide.
+        state["min_cover"] = AUTO_CHILD_ROWS - 1e-6 if relative else max(float(settings.min_child_weight), _TINY)
+        state["max_step"], state["gamma"] = max_step, settings.gamma * gain_unit
+        state["seed"] = self._round_seed + 1 + first
+        for index in range(self.n_values):
+            total, mean = totals[first + index].tolist(), max(float(mean_h[first + index]), _TINY)
+            self._growth.outputs[index] = (
+                ridge(settings, mean),
+                1 / (self.n_values * (mean if relative else 1)),
+                mean,
+                total[SQUARED_G] / max(2 * total[POSITIVE_H], _TINY),
+                _rounder(total[ABS_G]),
+                _rounder(total[ABS_H]),
+            )
+
+    def _allocate(self, capacity: int) -> None:
+        settings, bins, n_values = self.settings, self.table.bins, self.n_values
+        state = np.zeros(1, STATE)
+        self._state = state[0]
+        for limit in ("max_depth", "max_leaves"):
+            state[limit] = min(getattr(settings, limit) or UNLIMITED, UNLIMITED)
+        for name in ("reg_alpha", "colsample_bytree", "colsample_bynode"):
+            state[name] = getattr(settings, name)
+        state["pre_stopping"] = settings.pruning == "pre"
+        max_batch = 1 if settings.max_leaves else self._n_threads
+        n_bytes = -(-int(bins.n_bins.max(where=bins.categorical, initial=0)) // 8)
+        self._growth = Growth(
+            state=state,
+            outputs=np.zeros(n_values, OUTPUT),
+            nodes=np.zeros(capacity, GROWING_NODE),
+            sums=np.zeros((capacity, 2, n_values, 2)),
+            bounds=np.zeros((capacity, n_values, 2)),
+            right_bins=np.zeros((capacity, n_bytes), np.uint8),
+            open=np.zeros(capacity, np.int64),
+            batch=np.zeros(max_batch, np.int64),
+            allowed=np.zeros((1 + 2 * max_batch, len(bins.n_bins)), bool),
+            monotone=self.monotone,
+            interactions=self._interactions,
+        )
+        self._backend: Backend = CpuBackend(self.table, self._growth, self.gh, self._row_lists, self._n_threads)
+
+
+def _rounder(total: float) -> float:
+    """A number so large that adding it rounds values to a grid on which all their sums are exact."""
+    return math.ldexp(3.0, min(math.frexp(total)[1], 1020))
+
+
+def find_leaves(tree: Tree, by_column: Array, leaves: Array, n_threads: int) -> None:
+    """Fill `leaves`, shape (n_rows,), with each binned row's leaf."""
+    thread_map(
+        lambda rows: route(tree.nodes, tree.right_bins, by_column, rows.start, rows.stop, leaves),
+        share_rows(len(leaves), n_threads, least=50_000),
+        n_threads,
+    )

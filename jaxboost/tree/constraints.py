@@ -1,0 +1,71 @@
+"""Monotone and interaction constraints."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.data.schema import Schema
+from jaxboost.native.jit import allocating_kernel
+
+
+def read_monotone(given: Any, schema: Schema) -> Array:
+    """Return each column's direction, shape (n_columns,), of -1, 0 and 1."""
+    directions = np.zeros(schema.n_columns, np.int64)
+    if given is None:
+        return directions
+    if not isinstance(given, Mapping):
+        if len(given) != schema.n_columns:
+            raise ValueError(
+                f"monotone_constraints has {len(given)} entries but X has {schema.n_columns} columns. Give one for each, or a dict."
+            )
+        given = dict(enumerate(given))
+    for column, direction in given.items():
+        index = schema.index(column, "monotone_constraints")
+        if direction not in (-1, 0, 1):
+            raise ValueError(f"monotone_constraints gives {direction!r} for {schema.name(index)!r}. Use -1, 0 or 1.")
+        if direction and index in schema.categories:
+            raise ValueError(
+                f"monotone_constraints names {schema.name(index)!r}, whose categories have no order. Encode it as numbers."
+            )
+        directions[index] = direction
+    return directions
+
+
+def read_interactions(given: Any, schema: Schema) -> Array:
+    """Return the sets of columns that may share a path, as booleans, shape (n_sets, n_columns)."""
+    if given is None:
+        return np.zeros((0, schema.n_columns), bool)
+    if any(np.isscalar(columns) for columns in given):
+        raise ValueError(f"interaction_constraints must be a list of lists of columns, not {given!r}.")
+    sets = [[schema.index(column, "interaction_constraints") for column in columns] for columns in given]
+    sets += [[column] for column in sorted(set(range(schema.n_columns)).difference(*sets))]
+    together = np.zeros((len(sets), schema.n_columns), bool)
+    for members, columns in zip(together, sets, strict=True):
+        members[columns] = True
+    return together
+
+
+@allocating_kernel
+def enforce_monotone(nodes: Array, directions: Array, values: Array) -> None:
+    """Clip one output's leaves so that they obey every monotone split, whatever rule set them.
+
+    Where the two sides of such a split overlap, they meet in the middle of the overlap.
+    """
+    lowest, highest = values.copy(), values.copy()
+    for index in range(len(nodes) - 1, -1, -1):
+        left = np.int64(nodes[index].left)
+        if left:
+            lowest[index], highest[index] = min(lowest[left], lowest[left + 1]), max(highest[left], highest[left + 1])
+    floor, ceiling = np.full(len(nodes), -np.inf), np.full(len(nodes), np.inf)
+    for index in range(len(nodes)):
+        left, direction = np.int64(nodes[index].left), directions[nodes[index].column]
+        if not left:
+            values[index] = min(max(values[index], floor[index]), ceiling[index])
+            continue
+        floor[left : left + 2], ceiling[left : left + 2] = floor[index], ceiling[index]
+        if direction:
+            lower, upper = left + (direction < 0), left + (direction > 0)
+            middle = min(max(highest[lower] / 2 + lowest[upper] / 2, floor[index]), ceiling[index])
+            ceiling[lower] = floor[upper] = middle

@@ -1,0 +1,85 @@
+"""Sending binned rows down a tree."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.native.jit import allocating_kernel, inline, subroutine
+
+BLOCK = 1024
+_FEW_ROWS = 32
+
+
+@inline
+def above_cut(code: Any, cut: Any, missing_left: bool) -> bool:
+    """Whether a bin goes right at a numeric split. Bin 0 holds the missing values."""
+    return (code > cut) | ((code == 0) & (not missing_left))
+
+
+@inline
+def goes_right(code: Any, node: Any, right_bins: Array) -> bool:
+    """Whether a bin goes right at a split of either kind."""
+    if node.categorical:
+        return (right_bins[code >> 3] >> (code & 7)) & 1 == 1
+    return above_cut(code, node.cut, node.missing_left)
+
+
+@subroutine
+def _sweep(nodes: Array, right_bins: Array, codes: Array, start: int, at: Array) -> None:
+    """Visit each split once and compare all rows with it, dozens per instruction."""
+    for row in range(len(at)):
+        at[row] = 0
+    for index in range(len(nodes)):
+        node = nodes[index]
+        if node.left == 0:
+            continue
+        column = codes[node.column][start : start + len(at)]
+        here, left, right = np.uint8(index), np.uint8(node.left), np.uint8(node.left + 1)
+        if node.categorical:
+            for row in range(len(at)):
+                if at[row] == here:
+                    at[row] = left + goes_right(column[row], node, right_bins[index])
+            continue
+        cut, missing_left = codes.dtype.type(node.cut), node.missing_left
+        for row in range(len(at)):
+            child = right if above_cut(column[row], cut, missing_left) else left
+            at[row] = child if at[row] == here else at[row]
+
+
+@subroutine
+def _descend(nodes: Array, right_bins: Array, codes: Array, start: int, at: Array, moving: Array) -> None:
+    """Move every unfinished row down one level at a time, so that their loads overlap."""
+    for row in range(len(at)):
+        at[row], moving[row] = 0, row
+    n_moving = len(at) if nodes[0].left else 0
+    while n_moving:
+        still_moving = np.uint64(0)
+        for position in range(n_moving):
+            row = moving[position]
+            node = nodes[at[row]]
+            code = codes[node.column, np.uint64(start) + row]
+            child = np.uint32(node.left + goes_right(code, node, right_bins[at[row]]))
+            at[row], moving[still_moving] = child, row
+            still_moving += np.uint64(nodes[child].left != 0)
+        n_moving = np.int64(still_moving)
+
+
+@subroutine
+def route_block(nodes: Array, right_bins: Array, codes: Array, start: int, leaves: Array, scratch: Array) -> None:
+    """Fill `leaves` (at most `BLOCK`) with the leaf of each row from `start` on."""
+    if len(nodes) > 256 or len(leaves) < _FEW_ROWS:
+        _descend(nodes, right_bins, codes, start, leaves, scratch)
+        return
+    at = scratch.view(np.uint8)[: len(leaves)]
+    _sweep(nodes, right_bins, codes, start, at)
+    for row in range(len(leaves)):
+        leaves[row] = at[row]
+
+
+@allocating_kernel
+def route(nodes: Array, right_bins: Array, codes: Array, start: int, stop: int, leaves: Array) -> None:
+    """Fill `leaves[start:stop]` from `codes`, shape (n_columns, n_rows)."""
+    scratch = np.empty(BLOCK, np.uint32)
+    for first in range(start, stop, BLOCK):
+        route_block(nodes, right_bins, codes, first, leaves[first : min(first + BLOCK, stop)], scratch)
