@@ -106,6 +106,8 @@ class Adaptive:
         if not searched.any():
             step = leaves.step(values)
             proposal = objective.propose(step)
+            if self._is_faulty(proposal):
+                return self._descend(leaves, step, proposal)
             before, after, assumed, found = proposal.along.T
             met = after.sum() - before.sum()
             negligible = abs(before.sum()) <= 1e-13 * abs(objective.current.loss)
@@ -132,6 +134,10 @@ class Adaptive:
         step = leaves.step(values)
         return self._descend(leaves, step, objective.propose(step))
 
+    def _is_faulty(self, proposal: Proposal) -> bool:
+        """Whether a step that the loss approves of has a gradient that is not finite."""
+        return not proposal.is_finite and proposal.loss <= self.objective.current.loss
+
     def _learn(self, output: int, minimum: Minimum, split_H: Array, ridge: Array) -> None:
         """Compare the curvature that each leaf met on its way with what h promised."""
         size, weight = np.abs(minimum.position), minimum.first[:, WEIGHT]
@@ -156,6 +162,11 @@ class Adaptive:
             if leaves.in_bag is None
             else abs(leaves.fitted**2 @ leaves.split_H) * leaves.settings.learning_rate / leaves.settings.subsample
         )
+        if self._is_faulty(proposal):  # step off an isolated bad point; the loop reports any other
+            step = Step(step.leaves, 0.999 * step.values)
+            proposal = objective.propose(step)
+            if self._is_faulty(proposal):
+                return step, proposal
         for n_halvings in range(_MAX_HALVINGS + 1):
             if proposal.is_finite and proposal.loss <= before + allowance:
                 break

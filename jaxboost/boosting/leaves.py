@@ -97,7 +97,7 @@ class Leaves:
             return self.solve_jointly(np.zeros(len(self.fitted)))
         if self._true_curvature:
             return self.fitted
-        return leaf_value(self.G, self.H, (self.reg_lambda, self.settings.reg_alpha, -np.inf, np.inf))
+        return leaf_value(self.G, self.H, self.reg_lambda, (self.settings.reg_alpha, -np.inf, np.inf))
 
     def solve_jointly(self, damping: Array) -> Array:
         """Solve each vector leaf's Newton system, with λ and `damping` added to its diagonal."""

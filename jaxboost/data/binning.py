@@ -9,6 +9,7 @@ from jaxboost.arrays import Array
 from jaxboost.data.quantiles import column_thresholds, sample_rows
 from jaxboost.data.schema import Schema
 from jaxboost.data.tables import Table
+from jaxboost.native.instructions import STRETCH
 from jaxboost.native.jit import kernel
 from jaxboost.native.threads import thread_map
 from jaxboost.settings import MAX_BINS
@@ -36,7 +37,7 @@ class BinnedTable(NamedTuple):
 
     bins: Bins
     by_column: Array  # (n_columns, n_rows)
-    by_row: Array  # (n_rows, n_columns rounded up to a multiple of four)
+    by_row: Array  # (n_rows * n_columns + STRETCH,), so that a vector read may pass the last row
 
 
 def make_bins(schema: Schema, thresholds: Sequence[Array]) -> Bins:
@@ -68,8 +69,8 @@ def bin_table(table: Table, schema: Schema, weights: Array | None, max_bin: int 
         return column_thresholds(np.asarray(table.column(index)), weights, max_bin, sample)
 
     bins = make_bins(schema, thread_map(thresholds, range(n_columns), n_threads))
-    by_row = np.zeros((n_rows, -(-n_columns // 4) * 4), bins.dtype)
-    return BinnedTable(bins, apply_bins(table, bins, n_threads, by_row), by_row)
+    by_row = np.zeros(n_rows * n_columns + STRETCH, bins.dtype)
+    return BinnedTable(bins, apply_bins(table, bins, n_threads, by_row[:-STRETCH].reshape(table.shape)), by_row)
 
 
 def apply_bins(table: Table, bins: Bins, n_threads: int, by_row: Array | None = None) -> Array:
@@ -80,7 +81,7 @@ def apply_bins(table: Table, bins: Bins, n_threads: int, by_row: Array | None = 
         for block, codes in binned_blocks(table, bins, rows):
             by_column[:, block] = codes
             if by_row is not None:
-                by_row[block, : len(codes)] = codes.T
+                by_row[block] = codes.T
 
     thread_map(fill, share_rows(table.shape[0], n_threads), n_threads)
     return by_column

@@ -48,15 +48,24 @@ def summing_kernel(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """Let kernels call a function, which stays plain Python for other callers."""
-    return register_jitable(**_OPTIONS)(function)
+    """Compile a function that only kernels call."""
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=False, **_OPTIONS)
 
 
 def inline(function: Function) -> Function:
-    """Like `subroutine`, for the body of a hot loop."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    """Compile a function into each kernel that calls it."""
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 
-def view(function: Function) -> Function:
-    """Like `inline`, for a function that returns a view, which a call without counts cannot."""
+def spliced(function: Function) -> Function:
+    """Like `inline`, but never compiled alone.
+
+    For functions that return a view, which needs a reference count, and for long chains of calls,
+    in which Numba would optimise the innermost function again at every level.
+    """
     return numba.njit(function, inline="always")
+
+
+def formula(function: Function) -> Function:
+    """Like `inline`, while staying a plain function for NumPy and JAX."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)

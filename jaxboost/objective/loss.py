@@ -28,7 +28,7 @@ _TARGETS: dict[str, tuple[Callable[[Array, float], Array], str]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Loss:
     """A JAX function `fn(y, f, ...)` that returns a scalar. A bare function gets these defaults.
 

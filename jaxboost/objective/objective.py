@@ -43,7 +43,7 @@ class Scores:
 
     def __init__(self, loss: Loss, targets: Targets, scores: Array, n_threads: int) -> None:
         self.loss, self.targets, self.n_threads = loss, targets, n_threads
-        self.form: Form = RowForm(loss, targets) if loss.scope == "row" else CoupledForm(loss, targets)
+        self.form: Form = RowForm(loss, targets) if loss.scope == "row" else CoupledForm(loss, targets, n_threads)
         self.params = loss.initial_params()
         self.n_outputs, self.n_rows = scores.shape
         self.total_weight = float(self.n_rows if targets.weights is None else targets.weights.sum())
@@ -227,7 +227,8 @@ class Objective(Scores):
 
     def _bagged(self, chunk: int, in_bag: Array | None) -> Array:
         weights = self.form.weights[chunk]
-        return weights if in_bag is None else weights * in_bag[self.form.chunks[chunk]]
+        # The shares of a coupled loss mean nothing apart, so searches on it see every row.
+        return weights if in_bag is None or self.loss.scope != "row" else weights * in_bag[self.form.chunks[chunk]]
 
 
 def _add_up(per_chunk: Array) -> Array:

@@ -6,8 +6,8 @@ A step is `leaves`, shape (1 or n_outputs, n_rows), and `values`, shape (n_outpu
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.native.instructions import add_pair
 from jaxboost.native.jit import kernel, summing_kernel
+from jaxboost.native.pairs import add_pair, pair
 
 # Columns of leaf sums: of the loss, g, h, |g| and the row weights.
 LOSS, SLOPE, CURVATURE, ABS_SLOPE, WEIGHT = range(5)
@@ -63,8 +63,8 @@ def sum_by_leaf(losses: Array, g: Array, h: Array, weights: Array, leaf: Array, 
         weight = weights[row]
         if weight:
             at = N_SUMS * leaf[row]
-            add_pair(sums, at + LOSS, weight * losses[row], weight * g[row])
-            add_pair(sums, at + CURVATURE, weight * h[row], weight * abs(g[row]))
+            add_pair(sums, at + LOSS, pair(weight * losses[row], weight * g[row]))
+            add_pair(sums, at + CURVATURE, pair(weight * h[row], weight * abs(g[row])))
             sums[leaf[row], WEIGHT] += weight
 
 

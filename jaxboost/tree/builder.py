@@ -95,21 +95,24 @@ class TreeBuilder:
         return Grown(tree, sums)
 
     def _configure(self, first: int, totals: Array, mean_h: Array, max_step: float, gain_unit: float) -> None:
-        settings, state = self.settings, self._state
+        settings, state, own_totals = self.settings, self._state, totals[first : first + self.n_values].tolist()
+        # With Σ|g| near one, the products in the gain stay in range whatever the loss's scale.
+        scale = math.ldexp(1.0, min(-math.frexp(max(total[ABS_G] for total in own_totals))[1], 1000))
         relative = settings.min_child_weight == "auto"
         # Just under a whole number of rows, so that rounding cannot decide.
-        state["min_cover"] = AUTO_CHILD_ROWS - 1e-6 if relative else max(float(settings.min_child_weight), _TINY)
-        state["max_step"], state["gamma"] = max_step, settings.gamma * gain_unit
+        min_cover = AUTO_CHILD_ROWS - 1e-6 if relative else max(scale * float(settings.min_child_weight), _TINY)
+        state["scale"], state["min_cover"], state["max_step"] = scale, min_cover, max_step
+        state["gamma"], state["reg_alpha"] = scale * settings.gamma * gain_unit, scale * settings.reg_alpha
         state["seed"] = self._round_seed + 1 + first
-        for index in range(self.n_values):
-            total, mean = totals[first + index].tolist(), max(float(mean_h[first + index]), _TINY)
+        for index, total in enumerate(own_totals):
+            mean = float(mean_h[first + index])
             self._growth.outputs[index] = (
-                ridge(settings, mean),
-                1 / (self.n_values * (mean if relative else 1)),
-                mean,
-                total[SQUARED_G] / max(2 * total[POSITIVE_H], _TINY),
-                _rounder(total[ABS_G]),
-                _rounder(total[ABS_H]),
+                scale * ridge(settings, mean),
+                1 / (self.n_values * (max(scale * mean, _TINY) if relative else 1)),
+                scale * mean,
+                scale * total[SQUARED_G] / max(2 * total[POSITIVE_H], _TINY),
+                _rounder(scale * total[ABS_G]),
+                _rounder(scale * total[ABS_H]),
             )
 
     def _allocate(self, capacity: int) -> None:
@@ -118,7 +121,7 @@ class TreeBuilder:
         self._state = state[0]
         for limit in ("max_depth", "max_leaves"):
             state[limit] = min(getattr(settings, limit) or UNLIMITED, UNLIMITED)
-        for name in ("reg_alpha", "colsample_bytree", "colsample_bynode"):
+        for name in ("colsample_bytree", "colsample_bynode"):
             state[name] = getattr(settings, name)
         state["pre_stopping"] = settings.pruning == "pre"
         max_batch = 1 if settings.max_leaves else self._n_threads

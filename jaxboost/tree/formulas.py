@@ -1,15 +1,19 @@
 """The leaf and gain formulas, as plain arithmetic that Numba, NumPy and `jax.jit` all run.
 
-G and H are the sums of g and h over a node. `penalty` is (λ, α, lowest leaf, highest leaf).
+G and H are the sums of g and h over a node. `limits` is (α, lowest leaf, highest leaf), or None
+when there are none and H + λ is known to be positive, which compiles to far less work.
 """
 
+import math
 from typing import Any
 
 from numba.extending import overload
 
-from jaxboost.native.jit import inline
+from jaxboost.native.jit import formula
 
-Penalty = tuple[Any, Any, Any, Any]
+Limits = tuple[Any, Any, Any] | None
+
+_LEAST_CURVATURE = 1e-150
 
 
 def clip(value: Any, low: Any, high: Any) -> Any:
@@ -26,25 +30,46 @@ def _clip_scalar(value: Any, low: Any, high: Any) -> Any:
     return select
 
 
-@inline
-def leaf_value(G: Any, H: Any, penalty: Penalty) -> Any:
+@formula
+def _leaf_fraction(G: Any, H: Any, reg_lambda: Any, limits: Limits) -> tuple[Any, Any]:
+    """The leaf as a numerator and a denominator, so that a gain needs only one division."""
+    pull, curvature = -G, H + reg_lambda
+    if limits is not None:
+        reg_alpha, low, high = limits
+        pull = (pull + clip(G, -reg_alpha, reg_alpha)) * (curvature > 0)
+        curvature = clip(curvature, _LEAST_CURVATURE, math.inf)
+        pull = clip(pull, low * curvature, high * curvature)
+    return pull, curvature
+
+
+@formula
+def _score_fraction(G: Any, H: Any, reg_lambda: Any, limits: Limits) -> tuple[Any, Any]:
+    """Twice Gw + ½(H+λ)w² + α|w| at the leaf's value w, as a fraction."""
+    pull, curvature = _leaf_fraction(G, H, reg_lambda, limits)
+    numerator = pull * (2 * G + pull)
+    if limits is not None:
+        numerator = numerator + 2 * limits[0] * abs(pull)
+    return numerator, curvature
+
+
+@formula
+def leaf_value(G: Any, H: Any, reg_lambda: Any, limits: Limits) -> Any:
     """Return −G/(H+λ), with G first shrunk towards zero by α; zero where H+λ ≤ 0."""
-    reg_lambda, reg_alpha, low, high = penalty
-    curvature = H + reg_lambda
-    pull = (clip(G, -reg_alpha, reg_alpha) - G) * (curvature > 0)
-    return clip(pull / (curvature + (curvature == 0)), low, high)
+    pull, curvature = _leaf_fraction(G, H, reg_lambda, limits)
+    return pull / curvature
 
 
-@inline
-def leaf_score(G: Any, H: Any, penalty: Penalty) -> Any:
-    """Return the penalised Taylor model at the leaf's value: −½G²/(H+λ) if nothing binds."""
-    reg_lambda, reg_alpha, _, _ = penalty
-    value = leaf_value(G, H, penalty)
-    return value * (G + 0.5 * (H + reg_lambda) * value) + reg_alpha * abs(value)
+@formula
+def leaf_score(G: Any, H: Any, reg_lambda: Any, limits: Limits) -> Any:
+    """Return the penalised Taylor model at the leaf's value: −½G²/(H+λ) if no limit binds."""
+    numerator, curvature = _score_fraction(G, H, reg_lambda, limits)
+    return numerator / curvature / 2
 
 
-@inline
-def split_gain(G_left: Any, H_left: Any, G: Any, H: Any, penalty: Penalty) -> Any:
+@formula
+def split_gain(G_left: Any, H_left: Any, G: Any, H: Any, reg_lambda: Any, limits: Limits) -> Any:
     """Return the fall in score from splitting a node, before γ."""
-    children = leaf_score(G_left, H_left, penalty) + leaf_score(G - G_left, H - H_left, penalty)
-    return leaf_score(G, H, penalty) - children
+    left, left_curvature = _score_fraction(G_left, H_left, reg_lambda, limits)
+    right, right_curvature = _score_fraction(G - G_left, H - H_left, reg_lambda, limits)
+    children = (left * right_curvature + right * left_curvature) / (2 * left_curvature * right_curvature)
+    return leaf_score(G, H, reg_lambda, limits) - children

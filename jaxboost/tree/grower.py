@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.native.jit import inline, subroutine
-from jaxboost.tree.formulas import Penalty, leaf_value
+from jaxboost.tree.formulas import leaf_value
 from jaxboost.tree.sampling import scramble, thin
 from jaxboost.tree.tree import NODE
 
@@ -36,6 +36,7 @@ STATE = np.dtype(
         ("max_depth", np.int64),
         ("max_leaves", np.int64),
         ("pre_stopping", np.bool_),
+        ("scale", np.float64),  # a power of two that multiplies g, h and all that is in their units
         ("gamma", np.float64),
         ("reg_alpha", np.float64),
         ("max_step", np.float64),
@@ -79,10 +80,9 @@ class Growth(NamedTuple):
 
 
 @inline
-def node_penalty(growth: Growth, node: int, output: int) -> Penalty:
-    """The penalty that the formulas take for one output of one node."""
-    low, high = growth.bounds[node, output, 0], growth.bounds[node, output, 1]
-    return growth.outputs[output].reg_lambda, growth.state[0].reg_alpha, low, high
+def node_limits(growth: Growth, node: int, output: int) -> tuple[float, float, float]:
+    """The limits that the formulas take for one output of one node."""
+    return growth.state[0].reg_alpha, growth.bounds[node, output, 0], growth.bounds[node, output, 1]
 
 
 @subroutine
@@ -168,10 +168,10 @@ def _split(growth: Growth, node: int) -> None:
 def _bound_children(growth: Growth, node: int, output: int) -> None:
     """Below a monotone split, keep each side to its own side of the children's midpoint."""
     left, direction = np.int64(growth.nodes[node].left), growth.monotone[growth.nodes[node].column]
-    penalty, middle = node_penalty(growth, node, output), 0.0
+    limits, reg_lambda, middle = node_limits(growth, node, output), growth.outputs[output].reg_lambda, 0.0
     for child in range(left, left + 2):
-        growth.bounds[child, output, 0], growth.bounds[child, output, 1] = penalty[2], penalty[3]
-        middle += leaf_value(growth.sums[child, 0, output, 0], growth.sums[child, 0, output, 1], penalty) / 2
+        growth.bounds[child, output, 0], growth.bounds[child, output, 1] = limits[1], limits[2]
+        middle += leaf_value(growth.sums[child, 0, output, 0], growth.sums[child, 0, output, 1], reg_lambda, limits) / 2
     if direction:
         growth.bounds[left + (direction < 0), output, 1] = middle
         growth.bounds[left + (direction > 0), output, 0] = middle

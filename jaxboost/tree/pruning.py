@@ -5,7 +5,7 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.native.jit import kernel
 from jaxboost.tree.formulas import leaf_value
-from jaxboost.tree.grower import Growth, node_penalty
+from jaxboost.tree.grower import Growth, node_limits
 
 
 @kernel
@@ -28,20 +28,20 @@ def harvest(
 
     `values` has shape (K, n_nodes), and `sums`, the leaves' G and H, (2, K, n_nodes).
     """
-    queue, n_queued = growth.open, 1
+    queue, n_queued, scale = growth.open, 1, growth.state[0].scale
     queue[0] = 0
     for index in range(len(nodes)):
         source = queue[index]
         grown, node = growth.nodes[source], nodes[index]
         for output in range(len(values)):
             G, H = growth.sums[source, 0, output, 0], growth.sums[source, 0, output, 1]
-            node.cover += H / len(values)
+            node.cover += H / scale / len(values)
             if grown.left == 0:
-                sums[0, output, index], sums[1, output, index] = G, H
-                values[output, index] = leaf_value(G, H, node_penalty(growth, source, output))
+                sums[0, output, index], sums[1, output, index] = G / scale, H / scale
+                values[output, index] = leaf_value(G, H, growth.outputs[output].reg_lambda, node_limits(growth, source, output))
         if grown.left == 0:
             continue
-        node.left, node.column, node.gain = n_queued, grown.column, grown.gain
+        node.left, node.column, node.gain = n_queued, grown.column, grown.gain / scale
         node.missing_left, node.categorical = grown.missing_left, grown.categorical
         if grown.categorical:
             for byte in range(right_bins.shape[1]):

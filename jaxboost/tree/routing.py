@@ -14,7 +14,9 @@ _FEW_ROWS = 32
 @inline
 def above_cut(code: Any, cut: Any, missing_left: bool) -> bool:
     """Whether a bin goes right at a numeric split. Bin 0 holds the missing values."""
-    return (code > cut) | ((code == 0) & (not missing_left))
+    # Where missing values go right, the cut is at least 1, and subtracting 1 wraps them to the top.
+    kind, shift = type(code), not missing_left
+    return kind(code - shift) > kind(cut - shift)
 
 
 @inline

@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from jaxboost.arrays import Array
 from jaxboost.data.binning import BinnedTable
 from jaxboost.native.instructions import atomic_swap
-from jaxboost.native.jit import inline, kernel
+from jaxboost.native.jit import inline, kernel, spliced
 from jaxboost.native.threads import submit
 from jaxboost.tree.backends.cpu.partition import chunk_count
 from jaxboost.tree.backends.cpu.scan import record_split
@@ -25,7 +25,7 @@ from jaxboost.tree.backends.cpu.workspace import (
 from jaxboost.tree.grower import Growth, next_batch, plant
 
 _NONE = -1
-_CHUNKS_TO_SHARE = 2  # per thread; smaller nodes are shared out by column instead
+_CHUNKS_TO_SHARE = 1  # per thread; smaller nodes are shared out by column instead
 
 
 class CpuBackend:
@@ -66,7 +66,7 @@ def _take_part(work: Workspace, thread: int, first_output: int, n_rows: int) -> 
     atomic_swap(work.board, GROWING, 0)
 
 
-@inline
+@spliced
 def _partition(work: Workspace) -> None:
     growth, places, n_tasks = work.growth, work.rows.places, 0
     batch = growth.batch[: growth.state[0].n_batch]
@@ -115,7 +115,7 @@ def _release(work: Workspace, slot: int) -> None:
         work.free_slots[work.free_slots[0]] = slot
 
 
-@inline
+@spliced
 def _find_splits(work: Workspace, n_jobs: int) -> None:
     jobs, n_blocks, n_threads = work.jobs, len(work.layout.blocks) - 1, len(work.scratch.rows)
     n_large = 0
@@ -134,7 +134,7 @@ def _find_splits(work: Workspace, n_jobs: int) -> None:
                 _conclude(work, node)
 
 
-@inline
+@spliced
 def _conclude(work: Workspace, node: int) -> None:
     """Record the best of the blocks' candidates, and free the histogram unless it will be used."""
     growth, places, split = work.growth, work.rows.places, work.growth.nodes[node]

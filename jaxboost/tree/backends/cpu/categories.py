@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.native.instructions import never_inline
 from jaxboost.native.jit import inline, subroutine
 from jaxboost.tree.backends.cpu.workspace import Scratch
 from jaxboost.tree.grower import Growth
@@ -20,6 +21,7 @@ def sort_categories(growth: Growth, histogram: Array, start: int, n_bins: int, s
     Leaves the bins in `scratch.order` and their running sums in `scratch.floats[3:]`.
     Of several outputs, the one that varies most between categories sets the order.
     """
+    never_inline()
     n_present = 0
     for code in range(n_bins):
         present = False

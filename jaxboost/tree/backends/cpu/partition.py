@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.native.instructions import atomic_add
-from jaxboost.native.jit import inline, subroutine, view
+from jaxboost.native.jit import inline, spliced
 from jaxboost.tree.backends.cpu.workspace import CHUNK, LEFT_END, RIGHT_START, START, STOP, Rows
 from jaxboost.tree.grower import Growth
 from jaxboost.tree.routing import above_cut, goes_right
@@ -26,27 +26,26 @@ def chunk_count(rows: Rows, node: int) -> int:
     return (rows.places[node, STOP] - rows.places[node, START] + CHUNK - 1) // CHUNK
 
 
-@view
-def chunk_rows(growth: Growth, rows: Rows, node: int, chunk: int) -> Array:
-    """The rows in one chunk of a node."""
-    start = rows.places[node, START] + chunk * CHUNK
-    return rows.lists[list_at(growth.nodes[node].depth)][start : min(start + CHUNK, rows.places[node, STOP])]
+@spliced
+def node_rows(growth: Growth, rows: Rows, node: int) -> Array:
+    """The rows of a node."""
+    return rows.lists[list_at(growth.nodes[node].depth)][rows.places[node, START] : rows.places[node, STOP]]
 
 
-@subroutine
+@inline
 def partition_chunk(growth: Growth, rows: Rows, node: int, chunk: int, sides: Array) -> None:
     """Hand one chunk of a split node's rows to its children."""
-    split, members = growth.nodes[node], chunk_rows(growth, rows, node, chunk)
+    split, members = growth.nodes[node], node_rows(growth, rows, node)[chunk * CHUNK : (chunk + 1) * CHUNK]
     column, right_bins = rows.by_column[split.column], growth.right_bins[node]
     categorical, cut, missing_left = split.categorical, split.cut, split.missing_left
-    lefts, rights, n_right = sides[0], sides[1], np.uint64(0)
+    lefts, rights, flags, n_right = sides[0], sides[1], sides[2].view(np.uint8), np.uint64(0)
+    # Deciding first keeps the slow loads out of the chain of positions below.
     for position in range(len(members)):
-        row = members[position]
+        flags[position] = goes_right(column[members[position]], split, right_bins) if categorical else above_cut(column[members[position]], cut, missing_left)
+    for position in range(len(members)):
         # Writing to both sides and advancing one avoids a branch that cannot be predicted.
-        lefts[np.uint64(position) - n_right], rights[n_right] = row, row
-        code = column[row]
-        right = goes_right(code, split, right_bins) if categorical else above_cut(code, cut, missing_left)
-        n_right += np.uint64(right)
+        lefts[np.uint64(position) - n_right] = rights[n_right] = members[position]
+        n_right += flags[position]
 
     target, n_left = rows.lists[list_at(split.depth + 1)], len(members) - np.int64(n_right)
     _copy(lefts[:n_left], target[atomic_add(rows.places[node], LEFT_END, n_left) :])

@@ -4,7 +4,7 @@ Splits are compared by rank: the gain's leading 30 bits, as an integer. Gains th
 by rounding therefore tie, and ties go to the lower column and the lower cut.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,81 +14,78 @@ from jaxboost.native.instructions import float_bits
 from jaxboost.native.jit import inline, subroutine
 from jaxboost.tree.backends.cpu.categories import mark_right_bins, selection_bias, sort_categories
 from jaxboost.tree.backends.cpu.workspace import Layout, Scratch
-from jaxboost.tree.formulas import leaf_score, leaf_value, split_gain
-from jaxboost.tree.grower import Growth, node_penalty
+from jaxboost.tree.formulas import Limits, leaf_score, leaf_value, split_gain
+from jaxboost.tree.grower import Growth, node_limits
 
 _CUT_BITS = MAX_BINS - 1
 _ROUNDING_ERROR = 2.0**-48  # of a gain, relative to the node's score
 
 
-@subroutine
-def scan_column(
-    growth: Growth, layout: Layout, node: int, histogram: Array, column: int, best: Any, scratch: Scratch
-) -> None:
+@inline
+def scan_column(growth: Growth, layout: Layout, node: int, histogram: Array, column: int, best: Any, scratch: Scratch) -> None:
     """Replace the candidate `best` if this column has a better split."""
     start, stop = layout.starts[column], layout.starts[column + 1]
-    n_cuts, n_passes, handicap = (stop - start) // 2, 1, 0.0
+    n_cells, n_passes, handicap = (stop - start) // 2, 1, 0.0
     if layout.categorical[column]:
-        n_cuts = sort_categories(growth, histogram, start, layout.n_bins[column], scratch)
-        histogram, start, handicap = scratch.floats[3:], 0, selection_bias(growth, n_cuts)
+        n_cells = sort_categories(growth, histogram, start, layout.n_bins[column], scratch)
+        histogram, start, handicap = scratch.floats[3:], 0, selection_bias(growth, n_cells)
     elif not _same_cells(histogram, start, -1):
         n_passes = 2
+    min_cover, direction = growth.state[0].min_cover, growth.monotone[column]
     for attempt in range(n_passes):
         missing_left = attempt == 0
         # Cutting after the last bin would mirror the first pass's cut after the missing bin.
-        n_tried = n_cuts if missing_left else layout.n_bins[column] - 1
-        key = _best_cut(
-            growth,
-            node,
-            histogram,
-            start,
-            n_cuts,
-            n_tried,
-            missing_left,
-            growth.monotone[column],
-            handicap,
-            scratch.floats,
-        )
+        n_cuts = n_cells if missing_left else layout.n_bins[column] - 1
+        key, cover, least_gain = 0, 0.0, handicap
+        for output in range(len(histogram)):  # only the last one's key has seen the whole gain
+            cells, own, limits = histogram[output][start:], growth.outputs[output], node_limits(growth, node, output)
+            G, H = cells[2 * n_cells - 2], cells[2 * n_cells - 1]
+            cover += H * own.cover_per_h
+            least_gain += _ROUNDING_ERROR * abs(leaf_score(G, H, own.reg_lambda, limits))
+            scan = _Scan(G, H, own.reg_lambda, own.cover_per_h, min_cover, cover, least_gain, handicap)
+            moved = (0.0, 0.0) if missing_left else (cells[0], cells[1])
+            if len(histogram) == 1 and not direction and limits == (0.0, -np.inf, np.inf):
+                key = _best_cut(cells, n_cuts, moved, scan, None, None)
+            else:
+                extras = direction, output > 0, scratch.floats[0], scratch.floats[1]
+                key = _best_cut(cells, n_cuts, moved, scan, limits, extras)
         if key & ~_CUT_BITS > best.rank:
             best.rank, best.cut = key & ~_CUT_BITS, ~key & _CUT_BITS
             best.column, best.missing_left = column, missing_left
 
 
+class _Scan(NamedTuple):
+    G: float
+    H: float
+    reg_lambda: float
+    cover_per_h: float
+    min_cover: float
+    cover: float
+    least_gain: float
+    handicap: float
+
+
 @inline
-def _best_cut(
-    growth: Growth,
-    node: int,
-    histogram: Array,
-    start: int,
-    n_cells: int,
-    n_tried: int,
-    missing_left: bool,
-    direction: int,
-    handicap: float,
-    floats: Array,
-) -> int:
-    """Return the highest rank, with its cut (inverted) in the low bits. The loop vectorises."""
-    gains, covers, min_cover = floats[0], floats[1], growth.state[0].min_cover
-    best, cover, noise = 0, 0.0, 0.0
-    for output in range(len(histogram)):
-        cells, penalty = histogram[output][start:], node_penalty(growth, node, output)
-        G, H = cells[2 * n_cells - 2], cells[2 * n_cells - 1]
-        G_moved, H_moved = (0.0, 0.0) if missing_left else (cells[0], cells[1])
-        cover_per_h = growth.outputs[output].cover_per_h
-        cover += H * cover_per_h
-        noise -= _ROUNDING_ERROR * leaf_score(G, H, penalty)
-        best = 0  # only the pass over the last output sees whole gains
-        for cut in range(n_tried):
-            G_left, H_left = cells[np.uint64(2 * cut)] - G_moved, cells[np.uint64(2 * cut + 1)] - H_moved
-            gain = split_gain(G_left, H_left, G, H, penalty) + (gains[cut] if output else -handicap)
-            left_cover = H_left * cover_per_h + (covers[cut] if output else 0.0)
+def _best_cut(cells: Array, n_cuts: int, moved: tuple[float, float], scan: _Scan, limits: Limits, extras: Any) -> int:
+    """Return the highest rank, with its cut (inverted) in the low bits. The loop vectorises.
+
+    `moved` leaves the left side. `extras` holds the monotone direction, whether an earlier output
+    has been scanned, and the gains and covers so far.
+    """
+    best, G, H, reg_lambda = 0, scan.G, scan.H, scan.reg_lambda
+    for cut in range(n_cuts):
+        G_left, H_left = cells[np.uint64(2 * cut)] - moved[0], cells[np.uint64(2 * cut + 1)] - moved[1]
+        gain, left_cover = split_gain(G_left, H_left, G, H, reg_lambda, limits), H_left * scan.cover_per_h
+        if extras is not None:
+            direction, carry, gains, covers = extras
             if direction:
-                rise = leaf_value(G - G_left, H - H_left, penalty) - leaf_value(G_left, H_left, penalty)
+                rise = leaf_value(G - G_left, H - H_left, reg_lambda, limits) - leaf_value(G_left, H_left, reg_lambda, limits)
                 gain = gain if direction * rise >= 0 else -np.inf
+            gain, left_cover = gain + (gains[cut] if carry else 0.0), left_cover + (covers[cut] if carry else 0.0)
             gains[cut], covers[cut] = gain, left_cover
-            valid = (gain > abs(noise)) & (left_cover >= min_cover) & (cover - left_cover >= min_cover)
-            key = ((float_bits(gain) + _CUT_BITS // 2) | _CUT_BITS) - cut
-            best = max(best, key if valid else 0)
+        valid = (gain > scan.least_gain) & (left_cover >= scan.min_cover) & (scan.cover - left_cover >= scan.min_cover)
+        key = ((float_bits(gain - scan.handicap) + _CUT_BITS // 2) | _CUT_BITS) - cut
+        best = max(best, key if valid else 0)
     return best
 
 
@@ -108,7 +105,7 @@ def record_split(growth: Growth, layout: Layout, node: int, histogram: Array, be
         for part in range(2):
             sums[1, output, part] = cells[2 * best.cut + part] - (0.0 if best.missing_left else cells[part])
         G_left, H_left, G, H = sums[1, output, 0], sums[1, output, 1], sums[0, output, 0], sums[0, output, 1]
-        split.gain += split_gain(G_left, H_left, G, H, node_penalty(growth, node, output))
+        split.gain += split_gain(G_left, H_left, G, H, growth.outputs[output].reg_lambda, node_limits(growth, node, output))
         left_excess += (H_left - (H - H_left) * (1 - 1e-9)) * growth.outputs[output].cover_per_h
     if not has_missing and (best.cut or split.categorical):
         split.missing_left = left_excess >= 0  # with nothing to learn from, join the heavier child

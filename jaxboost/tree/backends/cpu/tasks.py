@@ -1,11 +1,12 @@
 """The pieces of work that threads share. Tasks of one phase never write the same memory."""
 
 from jaxboost.arrays import Array
-from jaxboost.native.jit import inline, subroutine
+from jaxboost.native.instructions import STRETCH
+from jaxboost.native.jit import inline, spliced
 from jaxboost.tree.backends.cpu.histogram import accumulate, add_cells, add_rows, clear
-from jaxboost.tree.backends.cpu.partition import chunk_count, chunk_rows, partition_chunk
+from jaxboost.tree.backends.cpu.partition import chunk_count, node_rows, partition_chunk
 from jaxboost.tree.backends.cpu.scan import scan_column
-from jaxboost.tree.backends.cpu.workspace import SLOT, SUBTRACTED, SUMMED, Scratch, Workspace
+from jaxboost.tree.backends.cpu.workspace import CHUNK, SLOT, SUBTRACTED, SUMMED, Scratch, Workspace
 from jaxboost.tree.grower import Growth
 
 # PARTITION: one chunk of a node in the batch.
@@ -28,7 +29,7 @@ def needs_rows(growth: Growth, node: int) -> bool:
     return growth.nodes[left].wanted or growth.nodes[left + 1].wanted
 
 
-@subroutine
+@spliced
 def run_task(work: Workspace, phase: int, task: int, first_job: int, first_output: int, thread: int) -> None:
     """Do one task of a phase."""
     growth, rows, layout, scratch = work.growth, work.rows, work.layout, own_scratch(work, thread)
@@ -44,16 +45,15 @@ def run_task(work: Workspace, phase: int, task: int, first_job: int, first_outpu
     block, job = task % n_blocks, first_job + (task // n_blocks if phase == FILL_AND_SCAN else 0)
     node = work.jobs[job, SUMMED]
     if phase == FILL:
-        histogram, chunks, blocks = work.histograms[thread], range(task, task + 1), range(n_blocks)
+        histogram, first, stop = work.histograms[thread], 0, len(layout.n_bins)
+        members = node_rows(growth, rows, node)[task * CHUNK : (task + 1) * CHUNK]
     else:
-        histogram, blocks = work.histograms[rows.places[node, SLOT]], range(block, block + 1)
-        chunks = range(chunk_count(rows, node) if phase == FILL_AND_SCAN else 0)
+        histogram, first, stop = work.histograms[rows.places[node, SLOT]], layout.blocks[block], layout.blocks[block + 1]
+        members = node_rows(growth, rows, node)
         _start_block(work, histogram, block, len(work.scratch.rows) if phase == MERGE_AND_SCAN else 0)
-    for chunk in chunks:
-        for filled in blocks:
-            add_rows(
-                growth, rows, layout, chunk_rows(growth, rows, node, chunk), filled, first_output, histogram, scratch
-            )
+    if phase != MERGE_AND_SCAN:
+        for column in range(first, stop, STRETCH):
+            add_rows(growth, rows, layout, members, column, min(column + STRETCH, stop), first_output, histogram, scratch)
     if phase != FILL:
         _scan_block(work, job, block, scratch)
 
@@ -69,7 +69,7 @@ def _start_block(work: Workspace, histogram: Array, block: int, n_partials: int)
             clear(work.histograms[thread, output][start:stop])
 
 
-@inline
+@spliced
 def _scan_block(work: Workspace, job: int, block: int, scratch: Scratch) -> None:
     growth, layout, places = work.growth, work.layout, work.rows.places
     sibling = work.jobs[job, SUBTRACTED]

@@ -6,11 +6,12 @@ import numpy as np
 
 from jaxboost.arrays import Array, aligned_zeros
 from jaxboost.data.binning import BinnedTable
+from jaxboost.native.instructions import STRETCH
 from jaxboost.tree.grower import Growth
 
-CHUNK = 4096  # rows gathered or partitioned at once
-GROUP = 4  # columns filled at once: their histograms fit the L1 cache
-MAX_GROUPS = 8  # in a block of columns, which is one thread's task
+CHUNK = 16384  # rows in a task
+GATHERED = 2048  # rows copied side by side before they are summed
+_CACHE_BYTES = 2**21
 MAX_HISTOGRAM_BYTES = 2**30
 _POOL_BYTES = 2**28
 
@@ -27,11 +28,12 @@ CANDIDATE = np.dtype(
 class Rows(NamedTuple):
     """The training rows, and which of them each node holds."""
 
-    by_row: Array  # (n_rows, padded columns) of bins
+    by_row: Array  # as in BinnedTable
     by_column: Array  # (n_columns, n_rows): the same bins
     gh: Array  # (n_outputs, n_rows, 2)
     lists: Array  # (3, n_rows): the root's rows, then two lists that the depths use in turn
     places: Array  # (capacity, 8): each node's stretch of its list, and its histogram's slot
+    far_apart: bool  # whether the rows overflow the cache
 
 
 class Layout(NamedTuple):
@@ -46,9 +48,9 @@ class Layout(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's own memory. In the workspace, each array has a leading thread axis."""
 
-    codes: Array  # (MAX_GROUPS, GROUP * CHUNK)
-    rows: Array  # (2, CHUNK)
-    floats: Array  # (K + 3, 2 * max(CHUNK, widest column))
+    codes: Array  # (GATHERED * STRETCH,)
+    rows: Array  # (3, CHUNK)
+    floats: Array  # (K + 3, 2 * max(GATHERED, widest column))
     order: Array  # (widest column,)
 
 
@@ -77,18 +79,18 @@ def allocate(table: BinnedTable, growth: Growth, gh: Array, lists: Array, n_thre
             f"One histogram of {widths.sum():,} bins and {n_values} outputs needs {n_bytes / 2**30:.1f} GiB; "
             "the limit is 1 GiB. Lower max_bin, or use fewer columns."
         )
-    n_groups = -(-n_columns // GROUP)
-    n_blocks = max(-(-n_groups // MAX_GROUPS), min(n_groups, n_threads))
-    blocks = np.minimum(np.arange(n_blocks + 1) * n_groups // n_blocks * GROUP, n_columns)
+    n_fours = -(-n_columns // 4)
+    n_blocks = max(-(-n_columns // STRETCH), min(n_fours, n_threads))
+    blocks = np.minimum(np.arange(n_blocks + 1) * n_fours // n_blocks * 4, n_columns)
     n_slots = n_threads + 2 * max_batch + min(len(growth.nodes) // 2, _POOL_BYTES // n_bytes)
     return Workspace(
         growth,
-        Rows(table.by_row, table.by_column, gh, lists, np.zeros((len(growth.nodes), 8), np.int64)),
+        Rows(table.by_row, table.by_column, gh, lists, np.zeros((len(growth.nodes), 8), np.int64), table.by_row.nbytes + gh[0].nbytes > _CACHE_BYTES),
         Layout(starts, table.bins.n_bins, table.bins.categorical, blocks),
         Scratch(
-            np.empty((n_threads, MAX_GROUPS, GROUP * (CHUNK + 16)), table.by_row.dtype),
-            np.empty((n_threads, 2, CHUNK), np.uint32),
-            aligned_zeros(n_threads, n_values + 3, 2 * max(CHUNK, int(widths.max())) + 40),
+            np.empty((n_threads, GATHERED * STRETCH), table.by_row.dtype),
+            np.empty((n_threads, 3, CHUNK + 80), np.uint32),
+            aligned_zeros(n_threads, n_values + 3, 2 * max(GATHERED, int(widths.max())) + 40),
             np.empty((n_threads, widths.max()), np.uint32),
         ),
         aligned_zeros(n_slots, n_values, int(starts[-1])),

@@ -1,0 +1,1 @@
+"""Comparisons with other boosting libraries. Run a module from the repository root with `python -m`."""

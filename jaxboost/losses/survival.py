@@ -1,0 +1,53 @@
+"""Losses for censored times. y is the time, and `data={"event": ...}` is 1 unless it was censored."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.special import log_ndtr
+
+from jaxboost.losses.factory import factory, require_between
+from jaxboost.objective.loss import Loss
+
+
+@factory
+def lognormal_aft(scale: float = 1.0) -> Loss:
+    """Accelerated failure time: log y = f + σ·(normal noise). Predicts the median time, eᶠ.
+
+    Learns `log_scale`, starting from σ = `scale`.
+    """
+    require_between("scale", scale, 0)
+
+    def loss(y: Array, f: Array, event: Array, log_scale: Array) -> Array:
+        z = (jnp.log(y) - f) * jnp.exp(-log_scale)
+        return jnp.where(event, z**2 / 2 + np.log(2 * np.pi) / 2 + log_scale + jnp.log(y), -log_ndtr(-z))
+
+    return Loss(loss, link="log", target="positive", params={"log_scale": np.log(scale)})
+
+
+@factory
+def weibull_aft(scale: float = 1.0) -> Loss:
+    """Weibull times of shape 1/σ. Predicts eᶠ, the time that a share 1/e outlives.
+
+    Learns `log_scale`, starting from σ = `scale`.
+    """
+    require_between("scale", scale, 0)
+
+    def loss(y: Array, f: Array, event: Array, log_scale: Array) -> Array:
+        z = (jnp.log(y) - f) * jnp.exp(-log_scale)
+        return jnp.exp(z) + jnp.where(event, log_scale + jnp.log(y) - z, 0)
+
+    return Loss(loss, link="log", target="positive", params={"log_scale": np.log(scale)})
+
+
+@factory
+def cox() -> Loss:
+    """Cox's partial likelihood, with Breslow's rule for tied times. Predicts the hazard ratio, eᶠ."""
+
+    def loss(y: Array, f: Array, event: Array) -> Array:
+        latest_first, f = jnp.argsort(-y), f - jax.lax.stop_gradient(f.max())
+        last_tied = jnp.searchsorted(-y[latest_first], -y, side="right") - 1
+        at_risk = jnp.cumsum(jnp.exp(f[latest_first]))[last_tied]
+        return jnp.sum(jnp.where(event, jnp.log(at_risk) - f, 0))
+
+    return Loss(loss, link="log", target="nonnegative", scope="batch")

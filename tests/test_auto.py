@@ -1,0 +1,108 @@
+"""The default method, on losses that break plain Newton steps."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from examples import absolute, assert_same_model, classification, half_squared, log_loss, poisson, regression, two_groups
+
+import jaxboost as jb
+from jaxboost.objective.forms import RowForm
+
+
+def count_passes(monkeypatch, *args, **kwargs):
+    calls, run = [], RowForm.run
+    with monkeypatch.context() as patch:
+        patch.setattr(RowForm, "run", lambda *a: calls.append(1) or run(*a))
+        return jb.train(*args, **kwargs), len(calls)
+
+
+@pytest.mark.parametrize(("loss", "problem"), [(half_squared, regression), (log_loss, classification)])
+def test_a_well_behaved_loss_takes_newton_steps_at_newtons_cost(monkeypatch, loss, problem):
+    (auto, auto_passes), (newton, newton_passes) = (count_passes(monkeypatch, loss, *problem(2000), method=method, n_estimators=30) for method in ("auto", "newton"))
+    assert_same_model(auto, newton)
+    assert auto_passes == newton_passes
+    assert not any(auto.history[name].any() for name in ("searched", "damping", "nonpositive_h"))
+
+
+def test_a_kinked_loss_is_searched_in_few_passes(monkeypatch):
+    model, passes = count_passes(monkeypatch, absolute, *regression(2000))
+    assert passes < 900
+    assert model.history["searched"].all()
+    assert model.history["nonpositive_h"].min() == 1
+    assert model.history["damping"][1:].min() > 0
+
+
+@pytest.mark.parametrize(
+    ("loss", "groups", "repeat", "arguments", "expected"),
+    [
+        (absolute, ([1, 2, 100], [10, 20, 1000]), 10, {"n_estimators": 200}, (2, 20)),
+        (lambda y, f: jnp.sqrt(1 + (y - f) ** 2) - 1, ([0], [100]), 50, {}, (0, 100)),
+        (lambda y, f: jnp.log1p((y - f) ** 2), ([-5], [5]), 50, {"intercept": 0}, (-5, 5)),
+        (lambda y, f: jnp.log1p((y - f) ** 2), ([-5], [5]), 50, {}, (-5, 5)),
+        (jb.losses.huber(), ([0] * 3, [100] * 2), 20, {}, (0, 100)),
+        (jb.losses.huber(), ([0] * 99, [1000]), 20, {"n_estimators": 200}, (0, 1000)),
+        (absolute, ([0] * 9, [0, 3, 3]), 10, {}, (0, 3)),
+        (absolute, ([0] * 9, [0, -3, -3]), 10, {}, (0, -3)),
+        (jb.losses.quantile(0.9), ([0] * 30, [0, 0, 7]), 10, {}, (0, 7)),
+        (lambda y, f: jnp.abs(y - f) ** 1.5, ([0], [4]), 50, {"intercept": 0}, (0, 4)),
+        (lambda y, f: jnp.sqrt((y - f) ** 2), ([0, 0], [4]), 50, {}, (0, 4)),
+        (lambda y, f: (y - f) ** 4, ([0], [4]), 50, {"n_estimators": 300}, (0, 4)),
+        (poisson, ([1], [1e9]), 50, {"n_estimators": 1000}, (0, np.log(1e9))),
+        (poisson, ([1e5], [1e7]), 50, {"intercept": 0, "n_estimators": 200}, (np.log(1e5), np.log(1e7))),
+        (lambda y, f: f - y * jnp.log(f), ([0.1], [30]), 50, {"n_estimators": 300}, (0.1, 30)),
+    ],
+    ids=[
+        "zero curvature", "vanishing curvature", "negative curvature", "two basins", "half the rows flat", "few rows flat",
+        "ties below", "ties above", "ties of a quantile", "infinite curvature", "NaN at the kink", "flat minimum",
+        "wide range", "large counts", "bounded domain",
+    ],
+)
+def test_defaults_reach_each_groups_minimiser(loss, groups, repeat, arguments, expected):
+    model = jb.train(loss, *two_groups(*groups, repeat), **arguments)
+    np.testing.assert_allclose(model.predict([[0], [1]], raw=True), expected, atol=0.01 * np.ptp(expected))
+    assert np.all(np.diff(model.history["train_loss"]) <= 0)
+
+
+@pytest.mark.parametrize("loss", [half_squared, absolute])
+@pytest.mark.parametrize(("factor", "shift"), [(1e-6, 0), (1e6, 0), (1, 1e9)])
+def test_rescaling_or_shifting_y_does_the_same_to_the_model(loss, factor, shift):
+    X, y = regression()
+    plain, moved = (jb.train(loss, X, labels, n_estimators=30).predict(X) for labels in (y, y * factor + shift))
+    np.testing.assert_allclose((moved - shift) / factor, plain, atol=1e-4)
+
+
+def test_a_gradient_that_is_wrong_at_one_point_does_no_harm():
+    X, y = classification()  # balanced, so the fit starts at f = 0
+    model = jb.train(lambda y, f: jnp.maximum(f, 0) - y * f + jnp.log1p(jnp.exp(-jnp.abs(f))), X, y)
+    assert model.history["train_loss"][-1] < 1.2 * jb.train(log_loss, X, y).history["train_loss"][-1]
+
+
+@pytest.mark.parametrize("loss", [log_loss, jb.losses.logistic(), poisson])
+def test_a_single_class_gives_a_finite_model_and_says_so(loss):
+    X, _ = regression()
+    with pytest.warns(jb.FitWarning) as caught:
+        model = jb.train(loss, X, np.zeros(len(X)))
+    assert "no finite minimiser" in str(caught[0].message)
+    assert np.all((model.predict(X, raw=True) < -10) & (model.predict(X, raw=True) > -100))
+
+
+@pytest.mark.parametrize("loss", [log_loss, jb.losses.logistic(), jb.losses.focal()])
+def test_separable_rows_stay_finite_for_thousands_of_rounds(loss):
+    X, y = two_groups([0], [1], repeat=20)
+    f = jb.train(loss, X, y, n_estimators=2000, learning_rate=1).predict(X, raw=True)
+    assert np.isfinite(f).all()
+    assert np.array_equal(f > 0, y > 0)
+
+
+def test_a_loss_without_slope_says_so():
+    with pytest.warns(jb.FitWarning, match="stalled.*gradient is zero"):
+        jb.train(lambda y, f: jnp.where((f > 0) == (y > 0), 0.0, 1.0), *classification())
+
+
+def test_heavy_imbalance_is_learned(rng):
+    X = rng.normal(size=(40_000, 5))
+    chance = 1 / (1 + np.exp(9 - 2.5 * X[:, 0]))
+    y = rng.random(len(X)) < chance
+    model = jb.train(log_loss, X[:20_000], y[:20_000], eval_set=(X[20_000:], y[20_000:]), early_stopping_rounds=20)
+    constant = log_loss(y[20_000:], model.intercept).mean()
+    assert model.history["eval_loss"].min() < 0.75 * constant

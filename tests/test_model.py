@@ -1,0 +1,55 @@
+"""Predicting with a model, and looking inside it."""
+
+import numpy as np
+import pytest
+from examples import half_squared, regression
+
+import jaxboost as jb
+
+
+def walk(table, tree, row):
+    """Follow one row down a tree as `trees_table` describes it."""
+    first = at = np.searchsorted(table["tree"], tree)
+    while not table["is_leaf"][at]:
+        x = row[table["feature"][at]]
+        left = table["missing_left"][at] if np.isnan(x) else x < table["threshold"][at]
+        at = first + table["left" if left else "right"][at]
+    return table["node"][at], table["value"][at]
+
+
+@pytest.mark.parametrize("chosen", [{"max_depth": 3}, {"max_depth": 12, "max_bin": None, "min_child_weight": 0}])
+def test_predictions_follow_the_table(rng, chosen):
+    X, y = regression(3000)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    model = jb.train(half_squared, X[:2000], y[:2000], n_estimators=4, **chosen)
+    table = model.trees_table()
+    leaves, values = np.array([[walk(table, tree, row) for tree in range(4)] for row in X]).transpose(2, 0, 1)
+    np.testing.assert_array_equal(model.apply(X), leaves)
+    np.testing.assert_allclose(model.predict(X), model.intercept + values.sum(axis=1), atol=1e-12)
+    assert np.array_equal(model.predict(X)[:20], [model.predict(row[None])[0] for row in X[:20]])
+
+
+def test_stages_equal_predictions_with_fewer_rounds():
+    X, y = regression()
+    model = jb.train(jb.Loss(half_squared, link="log"), X, y, n_estimators=5)
+    stages = list(model.staged_predict(X, offset=y))
+    assert np.array_equal(stages, [model.predict(X, offset=y, n_rounds=n) for n in range(1, 6)])
+    assert np.array_equal(model.predict(X), np.exp(model.predict(X, raw=True)))
+    assert np.all(model.predict(X, raw=True, n_rounds=0) == model.intercept)
+    assert model.predict(X[:0]).shape == (0,)
+    with pytest.raises(ValueError, match="n_rounds must be an integer from 0 to 5"):
+        model.predict(X, n_rounds=6)
+
+
+def test_repr_sums_up_the_model():
+    model = jb.train(half_squared, *regression(), n_estimators=3, max_depth=1)
+    assert repr(model).startswith("Model(loss='half_squared', rounds=3, leaves=6, columns=5, train_loss=")
+
+
+def test_importances_are_shares_of_the_table():
+    model = jb.train(half_squared, *regression(), n_estimators=10)
+    table = model.trees_table()
+    splits = ~table["is_leaf"]
+    for kind, amounts in (("gain", table["gain"]), ("cover", table["cover"]), ("split", np.ones(len(splits)))):
+        totals = np.bincount(table["feature"][splits], amounts[splits])
+        np.testing.assert_allclose(model.feature_importances(kind), totals / totals.sum())
