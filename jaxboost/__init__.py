@@ -19,6 +19,7 @@ _HOMES = {
     "Metric": "boosting.metrics",
     "Model": "model.model",
     "derivatives": "objective.inspection",
+    "mean_loss": "objective.inspection",
     "row_weights": "objective.inspection",
     "fit_tree": "boosting.single_tree",
     "train": "boosting.train",

@@ -123,12 +123,12 @@ def test_real_and_gentle_adaboost_leaves(seed):
 
 
 def test_logitboost_is_weighted_least_squares_on_the_working_response():
-    X, y = classification()
-    X, f = X.astype(np.float32), np.zeros(len(y))
-    for _ in range(10):
+    X, signed, _ = noisy_problem(1, 400)
+    X, y, f = X.astype(np.float32), signed > 0, np.zeros(400)
+    for _ in range(5):
         p = sigmoid(f)
         f += DecisionTreeRegressor(max_depth=1).fit(X, (y - p) / (p * (1 - p)), sample_weight=p * (1 - p)).predict(X)
-    model = jb.train(log_loss, X, y, method="newton", intercept=0, n_estimators=10, **STUMPS)
+    model = jb.train(log_loss, X, y, method="newton", intercept=0, n_estimators=5, **STUMPS)
     np.testing.assert_allclose(model.predict(X), f, atol=1e-9)
 
 

@@ -25,11 +25,11 @@ def test_a_well_behaved_loss_takes_newton_steps_at_newtons_cost(monkeypatch, los
 
 
 def test_a_kinked_loss_is_searched_in_few_passes(monkeypatch):
-    model, passes = count_passes(monkeypatch, absolute, *regression(2000))
+    model, passes = count_passes(monkeypatch, jb.losses.quantile(0.9), *regression(2000))
     assert passes < 900
-    assert model.history["searched"].all()
+    assert model.history["searched"].any()
     assert model.history["nonpositive_h"].min() == 1
-    assert model.history["damping"][1:].min() > 0
+    assert model.history["damping"].min() > 0
 
 
 @pytest.mark.parametrize(

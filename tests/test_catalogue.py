@@ -11,13 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxboost as jb
-from jaxboost.objective.inspection import scores_at
 
 each_loss = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
 
 def total(case: Case, f, rows, params=None):
-    return scores_at(case.loss, rows["y"], f, data=rows.get("data"), groups=rows.get("groups"), params=params).total_loss()
+    return len(f) * jb.mean_loss(case.loss, f=f, params=params, **rows)
 
 
 def test_every_loss_has_a_case():

@@ -47,7 +47,7 @@ def test_mart_leaves_are_median_residuals(seed, scale, decimals):
     y = scale * y.round(decimals)
     model = jb.train(absolute, X, y, method="mart", max_depth=3, intercept=0.1 * scale, **ONE_STEP)
     leaf = model.apply(X)[:, 0]
-    np.testing.assert_allclose(model.predict(X), [np.median(y[leaf == own]) for own in leaf], atol=1e-10 * scale)
+    np.testing.assert_allclose(model.predict(X), [np.quantile(y[leaf == own], 0.5, method="inverted_cdf") for own in leaf], atol=1e-10 * scale)
 
 
 @given(seed=seeds, reg_lambda=st.sampled_from([0, 3]), reg_alpha=st.sampled_from([0, 2]))

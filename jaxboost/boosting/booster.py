@@ -1,13 +1,15 @@
 """One round of boosting: curvature, trees, leaves, step."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.boosting.adaptive import Adaptive
 from jaxboost.boosting.leaves import Leaves
 from jaxboost.boosting.method import LEAF_RULES, Method
+from jaxboost.boosting.repair import Repair
+from jaxboost.boosting.safeguard import safeguarded_step
 from jaxboost.data.binning import BinnedTable
 from jaxboost.data.schema import Schema
 from jaxboost.errors import FitError
@@ -15,7 +17,7 @@ from jaxboost.objective.objective import Objective, Proposal, Step
 from jaxboost.objective.steps import improve_params
 from jaxboost.settings import Settings
 from jaxboost.tree.builder import Grown, TreeBuilder, find_leaves
-from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, totals_of
+from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, Scale, plain_scale, totals_of
 from jaxboost.tree.tree import Tree
 
 
@@ -40,11 +42,13 @@ class Booster:
         settings: Settings,
         state: dict[str, Array],
     ) -> None:
+        if method.leaves == "vote":  # a vote has no size to shrink, and AdaBoost has no smallest leaf
+            settings = replace(settings, **{name: 0 for name in ("reg_lambda", "min_child_weight") if getattr(settings, name) == "auto"})
         self.objective, self.method, self.settings = objective, method, settings
         n_values = method.values_per_leaf(objective.n_outputs, settings)
         self._check_combination(shared=n_values > 1)
         self.builder = TreeBuilder(table, schema, objective.gh, n_values, settings)
-        self.adaptive = Adaptive(objective, state)
+        self.repair = Repair(objective, state)
         self._leaf_of_row = np.empty((objective.n_outputs // n_values, objective.n_rows), np.uint32)
 
     def boost(self, index: int) -> Round:
@@ -63,19 +67,23 @@ class Booster:
     def grow(self, index: int) -> Leaves:
         """Choose the round's splits."""
         objective, builder = self.objective, self.builder
-        totals, mean_h = self._set_curvature(index)
+        if self.method.curvature == "auto":
+            sizes = leaf_sizes = self.repair.apply()
+        else:
+            leaf_sizes = plain_scale(objective.current.totals, objective.n_rows)  # of the loss's own h
+            sizes = plain_scale(self._set_curvature(index), objective.n_rows)
         builder.start_round(index)
-        grown = [self._grow_tree(output, totals) for output in range(len(self._leaf_of_row))]
+        grown = [self._grow_tree(output, sizes) for output in range(len(self._leaf_of_row))]
         for (tree, _), leaf_of_row in zip(grown, self._leaf_of_row, strict=True):
             find_leaves(tree, builder.table.by_column, leaf_of_row, objective.n_threads)
         true_curvature = self.method.curvature == "hessian" and self.method.criterion == "gain"
-        return Leaves(objective, builder, grown, self._leaf_of_row, mean_h, true_curvature)
+        return Leaves(objective, builder, grown, self._leaf_of_row, leaf_sizes.ridge_h, true_curvature)
 
     def value(self, leaves: Leaves, index: int) -> tuple[Step, Proposal] | None:
         """Apply the leaf rule, and evaluate the step that it asks for."""
         rule = self.method.leaves
         if rule == "auto":
-            return self.adaptive.step(leaves)
+            return safeguarded_step(leaves, self.repair)
         values = (LEAF_RULES[rule] if isinstance(rule, str) else rule)(leaves)
         if values is None and leaves.stop:
             return None
@@ -90,17 +98,15 @@ class Booster:
             return None
         return step, proposal
 
-    def _set_curvature(self, index: int) -> tuple[Array, Array]:
-        """Put the method's curvature in `gh`. Return its totals, and the mean h that leaves see."""
+    def _set_curvature(self, index: int) -> Array:
+        """Put the method's curvature in `gh`, and return its totals."""
         objective, rule, totals = self.objective, self.method.curvature, self.objective.current.totals
-        if rule == "auto":
-            return self.adaptive.repair()
         if rule in ("hessian", "shared") or self.method.leaves == "newton":
             self._require_curvature(index)
-        mean_h, h = totals[:, POSITIVE_H] / objective.n_rows, objective.gh[:, :, 1]
+        h = objective.gh[:, :, 1]
         weights = 1.0 if objective.targets.weights is None else objective.targets.weights
         if rule == "hessian":
-            return totals, mean_h
+            return totals
         if callable(rule):
             chosen = np.asarray(
                 rule(*((part / weights).T.reshape(objective.raw().shape) for part in objective.gh.transpose(2, 0, 1))),
@@ -113,7 +119,7 @@ class Booster:
             h[:] = chosen.T * weights
         else:
             h[:] = weights if rule == "unit" else h.mean(axis=0)
-        return totals_of(objective.gh), mean_h
+        return totals_of(objective.gh)
 
     def _require_curvature(self, index: int) -> None:
         self.objective.require_finite(f"In round {index}", curvature=True)
@@ -124,18 +130,14 @@ class Booster:
                 'divides by it. Use method="auto", which repairs h, or "mart" or "gradient", which need none.'
             )
 
-    def _grow_tree(self, output: int, totals: Array) -> Grown:
-        mean_h = totals[:, POSITIVE_H] / self.objective.n_rows
+    def _grow_tree(self, output: int, sizes: Scale) -> Grown:
         if self.method.criterion == "error":
             # With leaves held to ±ε, a leaf's score is −ε|G|: the one gain formula ranks by error.
-            tiny = 2.0**-80 * (totals[0, ABS_G] / totals[0, ABS_H] if totals[0, :2].all() else 1.0)
-            return self.builder.grow(output, totals, mean_h, max_step=tiny, gain_unit=tiny)
-        in_score_units = self.method.curvature == "hessian" or (
-            self.method.curvature == "auto" and not self.adaptive.is_rough(output)
-        )
-        return self.builder.grow(
-            output, totals, mean_h, (self.settings.max_delta_step if in_score_units else None) or np.inf
-        )
+            pull, curvature = sizes.totals[0, [ABS_G, ABS_H]]
+            tiny = 2.0**-80 * (pull / curvature if pull and curvature else 1.0)
+            return self.builder.grow(output, sizes, max_step=tiny, gain_unit=tiny)
+        limit = self.settings.max_delta_step if self.method.curvature in ("hessian", "auto") else None
+        return self.builder.grow(output, sizes, limit or np.inf)
 
     def _check_combination(self, shared: bool) -> None:
         settings, loss = self.settings, self.objective.loss

@@ -7,9 +7,9 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.objective.objective import Objective, Step
 from jaxboost.objective.passes import CURVATURE, N_SUMS, SLOPE, WEIGHT
-from jaxboost.objective.search import Minimum, Probe, Terms, centre_plateaus, minimise
+from jaxboost.objective.search import Minimum, Probe, Terms, minimise, settle_plateaus
 from jaxboost.objective.steps import line_search, newton_direction
-from jaxboost.tree.builder import Grown, TreeBuilder, ridge
+from jaxboost.tree.builder import Grown, TreeBuilder
 from jaxboost.tree.constraints import enforce_monotone
 from jaxboost.tree.formulas import leaf_value
 from jaxboost.tree.tree import Tree
@@ -48,12 +48,8 @@ class Leaves:
         )
         self.record: dict[str, float] = {}
         self.stop, self.endless = "", False
-        self._grown, self._monotone, self._mean_h, self._true_curvature = (
-            grown,
-            builder.monotone,
-            mean_h,
-            true_curvature,
-        )
+        self._grown, self._builder, self._true_curvature = grown, builder, true_curvature
+        self._ridge = builder.ridge(mean_h)
         shape = objective.n_outputs, max(len(each.tree.nodes) for each in grown)
         self._is_leaf, values, self._split_sums = np.zeros(shape, bool), np.zeros(shape), np.zeros((2, *shape))
         for tree, sums in grown:
@@ -89,27 +85,23 @@ class Leaves:
     @property
     def reg_lambda(self) -> Array:
         """λ for each leaf, with "auto" resolved."""
-        return np.array([ridge(self.settings, mean) for mean in self._mean_h])[self.output]
+        return self._ridge[self.output]
 
     def newton(self) -> Array:
         """One Newton step in each leaf: −G/(H+λ), or the K×K solution if `hessian="full"`."""
-        if self.settings.hessian == "full" and self.objective.n_outputs > 1:
-            return self.solve_jointly(np.zeros(len(self.fitted)))
+        n_outputs, n_nodes = self._is_leaf.shape
+        if self.settings.hessian == "full" and n_outputs > 1:
+            hessians = self.objective.leaf_hessians(self.leaf_of_row[0], n_nodes, self.in_bag)[self._is_leaf[0]]
+            return newton_direction(self._split_sums[0][:, self._is_leaf[0]].T, hessians + np.diag(self._ridge)).T.ravel()
         if self._true_curvature:
             return self.fitted
         return leaf_value(self.G, self.H, self.reg_lambda, (self.settings.reg_alpha, -np.inf, np.inf))
 
-    def solve_jointly(self, damping: Array) -> Array:
-        """Solve each vector leaf's Newton system, with λ and `damping` added to its diagonal."""
-        n_outputs, n_nodes = self._is_leaf.shape
-        hessians = self.objective.leaf_hessians(self.leaf_of_row[0], n_nodes, self.in_bag)[self._is_leaf[0]]
-        np.einsum("nkk->nk", hessians)[:] += (self.reg_lambda + damping).reshape(n_outputs, -1).T
-        return newton_direction(self._split_sums[0][:, self._is_leaf[0]].T, hessians).T.ravel()
-
     def minimise(self) -> Array:
         """The value that minimises the true loss, plus the penalties, in each leaf.
 
-        With several outputs, each is minimised with the others held where they are.
+        Of equally good values, such as two middle residuals, it is the lowest. With several outputs,
+        each is minimised with the others held where they are.
         """
         if self.objective.loss.scope != "row":
             raise ValueError(
@@ -119,7 +111,7 @@ class Leaves:
         found = []
         for output in range(self.objective.n_outputs):
             minimum = self.search(output)
-            found.append(centre_plateaus(self._probe(output), minimum.position, self._terms(output)))
+            found.append(settle_plateaus(self._probe(output), minimum.position, self._terms(output), (-1,)))
         return np.concatenate(found)
 
     def search(self, output: int, tolerance: float = 0.0, guess: Array | None = None) -> Minimum:
@@ -150,7 +142,7 @@ class Leaves:
         if self.settings.monotone_constraints is not None:
             for tree, _ in self._grown:
                 for by_node in step.values[tree.outputs]:
-                    enforce_monotone(tree.nodes, self._monotone, by_node)
+                    enforce_monotone(tree.nodes, self._builder.monotone, by_node)
         step.values[:] *= self.settings.learning_rate
         return step
 
@@ -174,7 +166,7 @@ class Leaves:
 
     def _terms(self, output: int) -> Terms:
         return Terms(
-            ridge(self.settings, float(self._mean_h[output])),
+            float(self._ridge[output]),
             float(self.settings.reg_alpha),
             self.objective.resolution(output),
         )

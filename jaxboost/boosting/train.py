@@ -120,7 +120,7 @@ def _boost(
                     raise FitError(
                         f"Early stopping needs a finite value on eval_set, but round {index} gave {fitted.record}."
                     )
-            progress.add(fitted, booster.objective.params, booster.adaptive.state(), best)
+            progress.add(fitted, booster.objective.params, booster.repair.state(), best)
             if not bar.disable:
                 bar.set_postfix(
                     {name: value for name, value in fitted.record.items() if "loss" in name or "metric" in name},

@@ -16,7 +16,7 @@ def pairwise_logistic() -> Loss:
     def loss(y: Array, f: Array) -> Array:
         gain = jnp.exp2(y - y.max())
         gaps = jnp.maximum(gain[:, None] - gain, 0)
-        return jnp.sum(gaps * softplus(f - f[:, None])) / jnp.maximum(gaps.sum(), 1e-300)
+        return jnp.sum(gaps * softplus(f - f[:, None])) / jnp.where(gaps.any(), gaps.sum(), 1)
 
     return Loss(loss, scope="group")
 
@@ -27,6 +27,6 @@ def listwise_softmax() -> Loss:
 
     def loss(y: Array, f: Array) -> Array:
         gain = jnp.exp2(y - y.max()) - jnp.exp2(-y.max())
-        return -jnp.sum(gain * jax.nn.log_softmax(f)) / jnp.maximum(gain.sum(), 1e-300)
+        return -jnp.sum(gain * jax.nn.log_softmax(f)) / jnp.where(gain.any(), gain.sum(), 1)
 
     return Loss(loss, target="nonnegative", scope="group")

@@ -68,6 +68,12 @@ def derivatives(
     return (weights * g).T.reshape(shape), (weights * h).T.reshape(shape)
 
 
+def mean_loss(loss: Loss | Callable[..., Any], y: Any, f: Any, **arguments: Any) -> float:
+    """Return the weighted mean loss per row, as `history` reports it. The arguments are those of `derivatives`."""
+    scores = scores_at(loss, y, f, **arguments)
+    return scores.total_loss() / scores.total_weight
+
+
 def row_weights(loss: Loss | Callable[..., Any], y: Any, f: Any, **arguments: Any) -> Array:
     """Return each row's share of Σ|g|, shape (n_rows,). For exponential loss, AdaBoost's weights.
 

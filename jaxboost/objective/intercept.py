@@ -8,9 +8,9 @@ from jaxboost.arrays import Array
 from jaxboost.errors import FitWarning
 from jaxboost.objective.objective import Objective
 from jaxboost.objective.passes import ABS_SLOPE, SLOPE
-from jaxboost.objective.search import Terms, centre_plateaus, minimise
+from jaxboost.objective.search import Terms, minimise, settle_plateaus
 from jaxboost.objective.steps import improve_params, line_search
-from jaxboost.tree.statistics import ABS_G
+from jaxboost.tree.statistics import ABS_G, SUM_G
 
 _MAX_SWEEPS = 30
 _MAX_JOINT_STEPS = 20
@@ -27,7 +27,7 @@ def fit_intercept(objective: Objective) -> Array:
         before = objective.current
         if objective.n_outputs > 1 and not endless.any():
             intercept += _step_jointly(objective)
-        slopes = np.abs(objective.gh[:, :, 0].sum(axis=1))
+        slopes = np.abs(objective.current.totals[:, SUM_G])
         unsettled = slopes > _SETTLED * objective.current.totals[:, ABS_G]
         for output in np.flatnonzero((unsettled | (objective.n_outputs == 1)) & ~endless):
             move, endless[output] = _search_output(objective, int(output))
@@ -76,7 +76,7 @@ def _search_output(objective: Objective, output: int) -> tuple[float, bool]:
     if objective.loss.scope != "row" and abs(first[0, SLOPE]) <= _SETTLED * first[0, ABS_SLOPE]:
         return 0.0, False  # as for a ranking loss, which no constant changes
     minimum = minimise(probe, first, terms)
-    move = minimum.position if minimum.endless else centre_plateaus(probe, minimum.position, terms)
+    move = minimum.position if minimum.endless else settle_plateaus(probe, minimum.position, terms, (-1, 1))
     objective.refresh(objective.constant_step(move * unit))
     return float(move[0]), minimum.endless
 

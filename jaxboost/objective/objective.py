@@ -1,6 +1,7 @@
 """A loss at the current scores of a set of rows, and trial steps from there."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -108,6 +109,7 @@ class Objective(Scores):
     def __init__(self, loss: Loss, targets: Targets, scores: Array, n_threads: int) -> None:
         super().__init__(loss, targets, scores, n_threads)
         self.gh = aligned_zeros(self.n_outputs, self.n_rows, 2)
+        self._flat_gh = self.gh.reshape(self.n_outputs, -1)
         self._trial = aligned_zeros(*self._scores.shape)
         self._trial[-1] = self._scores[-1]
         self._one_leaf = np.zeros((1, self.n_rows), np.uint32)
@@ -124,8 +126,8 @@ class Objective(Scores):
         def evaluate(chunk: int, rows: slice) -> float:
             moved, weights = self._shifted(step, chunk, self._trial), self.form.weights[chunk]
             losses, g, h = self.form.for_training(chunk, moved, self.params)
-            passes.store(g, h, weights, self._scores[chunk], moved, rows.start, self.gh, along[chunk])
-            add_totals(self.gh, rows.start, rows.stop, sums[chunk])
+            passes.store(g, h, weights, self._scores[chunk], moved, rows.start, self._flat_gh, along[chunk])
+            add_totals(self._flat_gh, rows.start, rows.stop, sums[chunk])
             return passes.weighted_sum(losses, weights)
 
         return Proposal(sum(self._each_chunk(evaluate)), _add_up(sums), _add_up(along))
@@ -144,14 +146,7 @@ class Objective(Scores):
         leaf = step.leaves[output % len(step.leaves)]
 
         def add(chunk: int, rows: slice) -> None:
-            moved = self._shifted(step, chunk, self._trial)
-            if self.n_outputs == 1 or self.loss.scope != "row":
-                losses, g, h = self.form.for_training(chunk, moved, self.params)
-                g, h = g[output], h[output]
-            else:
-                unit = (np.arange(self.n_outputs) == output).astype(np.float64)
-                losses, g, h = self.form.run(autodiff.along, chunk, moved, self.params, unit)
-            passes.sum_by_leaf(losses, g, h, self._bagged(chunk, in_bag), leaf[rows], sums[chunk])
+            passes.sum_by_leaf(*self._for_output(step, output, chunk), self._bagged(chunk, in_bag), leaf[rows], sums[chunk])
 
         self._each_chunk(add)
         return _add_up(sums)
@@ -184,24 +179,36 @@ class Objective(Scores):
         parts = self._each_chunk(lambda chunk, _: self.form.by_params(chunk, self._scores[chunk], self.params))
         return [np.sum(terms, axis=0) for terms in zip(*parts, strict=True)]
 
-    def blur(self, widths: Array) -> None:
-        """For each output of positive width, put in `gh` a blend of the points that far to either side."""
-        steps = self.constant_step(-widths), self.constant_step(widths)
+    def blur(self, output: int, width: float) -> float:
+        """Put in `gh` one output's derivatives of the blurred loss; see `passes.blend`."""
+        steps = [self.constant_step(side * width * (np.arange(self.n_outputs) == output)) for side in (-1, 1)]
 
-        def blend(chunk: int, rows: slice) -> None:
-            low, high = (
-                self.form.for_training(chunk, self._shifted(step, chunk, self._trial), self.params) for step in steps
-            )
-            for k in np.flatnonzero(widths):
-                passes.blend(low[1][k], low[2][k], high[1][k], high[2][k], self.form.weights[chunk], self.gh[k, rows])
+        def blend(chunk: int, rows: slice) -> float:
+            low, high = (self._for_output(step, output, chunk) for step in steps)
+            return passes.blend(low[0], high[0], low[1], high[1], width, self.form.weights[chunk], self.gh[output, rows].ravel())
 
-        self._each_chunk(blend)
+        return sum(self._each_chunk(blend))
 
-    def damp(self, output: int, kept: float, damping: float) -> None:
-        """In `gh`, replace one output's h with kept · max(h, 0) + damping."""
+    def _for_output(self, step: Step, output: int, chunk: int) -> tuple[Array, ...]:
+        """L, g and h of one output after a step."""
+        moved = self._shifted(step, chunk, self._trial)
+        if self.n_outputs == 1 or self.loss.scope != "row":
+            losses, g, h = self.form.for_training(chunk, moved, self.params)
+            return losses, g[output], h[output]
+        return tuple(self.form.run(autodiff.along, chunk, moved, self.params, 1.0 * (np.arange(self.n_outputs) == output)))
+
+    def damp(self, output: int, kept: float, damping: float, mean_g: float) -> None:
+        """Adjust one output in `gh`; see `passes.damp`."""
         self._each_chunk(
-            lambda chunk, rows: passes.damp(self.gh[output, rows], self.form.weights[chunk], kept, damping)
+            lambda chunk, rows: passes.damp(self.gh[output, rows].ravel(), self.form.weights[chunk], kept, damping, mean_g)
         )
+
+    def survey(self, output: int, radius: float, low_h: float) -> list[float]:
+        """See `passes.survey`."""
+        sums = np.zeros(4)
+        for weights, rows in zip(self.form.weights, self.form.chunks, strict=True):
+            passes.survey(self.gh[output, rows].ravel(), weights, radius, low_h, sums)
+        return sums.tolist()
 
     def resolution(self, output: int) -> float:
         """About the smallest move that float64 scores of this size can show."""

@@ -1,6 +1,7 @@
 """Loops over one chunk of rows, on either side of the call to JAX.
 
 A step is `leaves`, shape (1 or n_outputs, n_rows), and `values`, shape (n_outputs, n_nodes).
+Here `gh` and `pairs` hold g and h in turn along their last axis: a known stride lets loops vectorise.
 """
 
 import numpy as np
@@ -39,7 +40,7 @@ def weighted_sum(losses: Array, weights: Array) -> float:
 def store(g: Array, h: Array, weights: Array, scores: Array, moved: Array, start: int, gh: Array, along: Array) -> None:
     """Replace `gh` with the weighted g and h at `moved`, comparing old and new along the step."""
     for output in range(len(gh)):
-        pairs, new_g, new_h, before, after = gh[output][start:], g[output], h[output], scores[output], moved[output]
+        pairs, new_g, new_h, before, after = gh[output][2 * start :], g[output], h[output], scores[output], moved[output]
         slope_before = slope_after = curvature_before = curvature_after = 0.0
         for row in range(len(weights)):
             step, weighted_g, weighted_h = (
@@ -47,11 +48,11 @@ def store(g: Array, h: Array, weights: Array, scores: Array, moved: Array, start
                 weights[row] * new_g[row],
                 weights[row] * new_h[row],
             )
-            slope_before += pairs[row, 0] * step
-            curvature_before += pairs[row, 1] * step * step
+            slope_before += pairs[2 * row] * step
+            curvature_before += pairs[2 * row + 1] * step * step
             slope_after += weighted_g * step
             curvature_after += weighted_h * step * step
-            pairs[row, 0], pairs[row, 1] = weighted_g, weighted_h
+            pairs[2 * row], pairs[2 * row + 1] = weighted_g, weighted_h
         along[output, SLOPE_BEFORE], along[output, SLOPE_AFTER] = slope_before, slope_after
         along[output, CURVATURE_BEFORE], along[output, CURVATURE_AFTER] = curvature_before, curvature_after
 
@@ -104,28 +105,44 @@ def sum_matrices_by_leaf(matrices: Array, weights: Array, leaf: Array, sums: Arr
                     totals[leaf[row]] += weights[row] * entries[row]
 
 
-@kernel
-def blend(g_low: Array, h_low: Array, g_high: Array, h_high: Array, weights: Array, pairs: Array) -> None:
-    """Store the mean g of two points, and the curvature that both of them have."""
+@summing_kernel
+def blend(low_losses: Array, high_losses: Array, low_g: Array, high_g: Array, width: float, weights: Array, pairs: Array) -> float:
+    """Store g and h of the loss averaged over `width` to either side, from L and g at the two ends.
+
+    Returns Σ|g|, averaged over the two ends.
+    """
+    pull = 0.0
     for row in range(len(weights)):
-        g = weights[row] * (g_low[row] + g_high[row]) / 2
-        pairs[row, 0] = g if abs(g) < np.inf else pairs[row, 0]
-        pairs[row, 1] = weights[row] * (h_low[row] if h_low[row] < h_high[row] else h_high[row])
+        per_length = weights[row] / (2 * width)
+        g, h = per_length * (high_losses[row] - low_losses[row]), per_length * (high_g[row] - low_g[row])
+        within_domain = abs(g) + abs(h) < np.inf
+        pairs[2 * row], pairs[2 * row + 1] = g if within_domain else pairs[2 * row], h if within_domain else pairs[2 * row + 1]
+        pull += weights[row] * (abs(low_g[row]) + abs(high_g[row])) / 2
+    return pull
 
 
 @kernel
-def damp(pairs: Array, weights: Array, kept: float, damping: float) -> None:
-    """Replace h with kept · max(h, 0) + damping. An h that is not finite counts as zero."""
+def damp(pairs: Array, weights: Array, kept: float, damping: float, mean_g: float) -> None:
+    """Replace h with kept · max(h, 0) + damping, and take `mean_g` from g. A non-finite h counts as zero."""
     for row in range(len(weights)):
-        h = pairs[row, 1]
-        pairs[row, 1] = (kept * h if (h > 0) & (h < np.inf) else 0.0) + damping * weights[row]
+        h = pairs[2 * row + 1]
+        pairs[2 * row] -= mean_g * weights[row]
+        pairs[2 * row + 1] = (kept * h if (h > 0) & (h < np.inf) else 0.0) + damping * weights[row]
 
 
 @summing_kernel
-def gradient_beyond(pairs: Array, radius: float) -> float:
-    """Σ|g| over the rows whose own Newton step, g/h, is longer than `radius` or undefined."""
-    total = 0.0
-    for row in range(len(pairs)):
-        pull = abs(pairs[row, 0])
-        total += 0.0 if pull <= radius * pairs[row, 1] else pull
-    return total
+def survey(pairs: Array, weights: Array, radius: float, low_h: float, sums: Array) -> None:
+    """Add up the flat rows: those with h below `low_h` whose own Newton step is beyond `radius`.
+
+    `sums` gains their Σ|g|, the part of it on rows without positive h, their Σh and their weight.
+    """
+    flat_pull = dead_pull = flat_h = flat_weight = 0.0
+    for row in range(len(weights)):
+        pull, h = abs(pairs[2 * row]), pairs[2 * row + 1]
+        is_flat = not ((pull <= radius * h) | (h >= low_h * weights[row]) | (pull == 0))
+        flat_pull += pull if is_flat else 0.0
+        dead_pull += 0.0 if h > 0 else pull
+        flat_h += h if is_flat & (h > 0) else 0.0
+        flat_weight += weights[row] if is_flat else 0.0
+    for index, total in enumerate((flat_pull, dead_pull, flat_h, flat_weight)):
+        sums[index] += total

@@ -80,18 +80,21 @@ def minimise(
     return Minimum(positions, first, last, bool(problems["endless"].any()))
 
 
-def centre_plateaus(probe: Probe, minimum: Array, terms: Terms) -> Array:
-    """Where a minimum is a whole interval, move to its middle, as the median does."""
+def settle_plateaus(probe: Probe, minimum: Array, terms: Terms, sides: tuple[int, ...]) -> Array:
+    """Where a minimum is a whole interval, as a median can be, move to the mean of the given ends.
+
+    -1 is the lower end and 1 the upper.
+    """
+    if terms.ridge or terms.l1:
+        return minimum
     sums = probe(minimum)
     flat = (sums[:, CURVATURE] == 0) & (sums[:, ABS_SLOPE] > 0)
-    if terms.ridge or terms.l1 or not flat.any():
-        return minimum
     tilt = np.where(flat, 1e-9 * sums[:, ABS_SLOPE], 0.0)
     try:
-        ends = [minimise(lambda w: probe(minimum + w), sums, terms, tilt=side * tilt).position for side in (1, -1)]
-    except FitError:  # a plateau with no far end has no middle
+        ends = [minimise(lambda w: probe(minimum + w), sums, terms, tilt=-side * tilt).position for side in sides if flat.any()]
+    except FitError:  # the plateau has no end on that side
         return minimum
-    return minimum + np.where(flat, (ends[0] + ends[1]) / 2, 0.0)
+    return minimum + np.where(flat, sum(ends) / len(sides), 0.0)
 
 
 @kernel
@@ -207,15 +210,17 @@ def _reach_further(problem: Any, slope: float, curvature: float, mass: float) ->
 def _narrow(problem: Any, newton: float, on_one_facet: bool, noise: float, precision: float) -> None:
     low, high, width = problem.low, problem.high, problem.high - problem.low
     rise, trial = problem.high_slope - problem.low_slope, np.nan
-    if low < newton < high:
+    if low < newton < high and abs(newton - problem.trial) < 0.9 * width:
         trial = newton
     elif np.isfinite(problem.high_level) and problem.high_slope > 0:
         # Model the slope as flat, then a ramp, then flat, with the area that the levels require.
         # That is exact for a parabola, and for a kink at either end.
         kink = (problem.high_slope - (problem.high_level - problem.low_level) / width) / rise
-        kink = min(max(kink, 0.0), 1.0) if rise * width > 10 * noise else 0.5
-        ramp = 0.0 if on_one_facet else min(kink, 1 - kink)
-        trial = low + width * (kink - ramp * (problem.high_slope + problem.low_slope) / rise)
+        kink = kink if rise * width > 10 * noise else 0.5
+        if abs(kink - 0.5) < 0.5 + 1e-9 + 10 * noise / (rise * width):  # or else the loss is not convex here
+            kink = min(max(kink, 0.0), 1.0)
+            ramp = 0.0 if on_one_facet else min(kink, 1 - kink)
+            trial = low + width * (kink - ramp * (problem.high_slope + problem.low_slope) / rise)
     if problem.high_level < problem.low_level:
         best, gap = high, abs(problem.high_slope) * (high - trial) / 2
     else:

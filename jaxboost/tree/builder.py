@@ -1,7 +1,7 @@
 """The one tree builder: settings and a backend around the grower."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,12 +17,13 @@ from jaxboost.tree.grower import GROWING_NODE, OUTPUT, STATE, UNLIMITED, Growth
 from jaxboost.tree.pruning import harvest, prune
 from jaxboost.tree.routing import route
 from jaxboost.tree.sampling import draw_rows
-from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, SQUARED_G
+from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, SQUARED_G, Scale
 from jaxboost.tree.tree import NODE, Tree
 
-# What "auto" means, in rows of mean curvature.
-AUTO_LAMBDA_ROWS = 1.0
-AUTO_CHILD_ROWS = 5.0
+# What "auto" means, in rows of mean curvature. A small table gets less, in proportion.
+AUTO_LAMBDA_ROWS = 20.0
+AUTO_CHILD_ROWS = 7.0
+_FULL_SIZE = 600
 _FIRST_CAPACITY = 255
 _TINY = float(np.finfo(np.float64).tiny)
 
@@ -32,11 +33,6 @@ class Grown(NamedTuple):
 
     tree: Tree
     sums: Array
-
-
-def ridge(settings: Settings, mean_h: float) -> float:
-    """λ, for rows of the given mean curvature."""
-    return AUTO_LAMBDA_ROWS * mean_h if settings.reg_lambda == "auto" else float(settings.reg_lambda)
 
 
 class TreeBuilder:
@@ -58,9 +54,15 @@ class TreeBuilder:
         self._n_threads = thread_count(settings.n_jobs)
         self._seed = int(np.random.SeedSequence(settings.random_state).generate_state(1)[0])
         self._n_rows = gh.shape[1]
+        self._smallness = min(self._n_rows / _FULL_SIZE, 1.0)
         self._row_lists = np.empty((3, self._n_rows), np.uint32)
         self._row_lists[0] = np.arange(self._n_rows, dtype=np.uint32)
         self._allocate(_FIRST_CAPACITY)
+
+    def ridge(self, mean_h: Any) -> Any:
+        """λ, for rows of the given mean curvature."""
+        chosen = self.settings.reg_lambda
+        return AUTO_LAMBDA_ROWS * self._smallness * mean_h if chosen == "auto" else float(chosen) + 0 * mean_h
 
     def start_round(self, round_index: int) -> None:
         """Draw the round's rows. Draws depend on the seed and the round alone."""
@@ -68,14 +70,13 @@ class TreeBuilder:
         if self.in_bag is not None:
             self._n_rows = draw_rows(self.in_bag, self._row_lists[0], float(self.settings.subsample), self._round_seed)
 
-    def grow(self, output: int, totals: Array, mean_h: Array, max_step: float, gain_unit: float = 1.0) -> Grown:
+    def grow(self, output: int, sizes: Scale, max_step: float, gain_unit: float = 1.0) -> Grown:
         """Grow the tree whose first output is `output`.
 
-        `totals` are those of `gh`; `mean_h`, shape (n_outputs,), is what "auto" is relative to.
         Leaves are kept within `max_step`, and gains are counted in `gain_unit`.
         """
         while True:
-            self._configure(output, totals, mean_h, max_step, gain_unit)
+            self._configure(output, sizes, max_step, gain_unit)
             self._backend.grow(output, self._n_rows)
             if not self._state["out_of_nodes"]:
                 break
@@ -94,20 +95,20 @@ class TreeBuilder:
             tree.nodes["gain"] /= gain_unit
         return Grown(tree, sums)
 
-    def _configure(self, first: int, totals: Array, mean_h: Array, max_step: float, gain_unit: float) -> None:
-        settings, state, own_totals = self.settings, self._state, totals[first : first + self.n_values].tolist()
+    def _configure(self, first: int, sizes: Scale, max_step: float, gain_unit: float) -> None:
+        settings, state, own_totals = self.settings, self._state, sizes.totals[first : first + self.n_values].tolist()
         # With Σ|g| near one, the products in the gain stay in range whatever the loss's scale.
         scale = math.ldexp(1.0, min(-math.frexp(max(total[ABS_G] for total in own_totals))[1], 1000))
         relative = settings.min_child_weight == "auto"
         # Just under a whole number of rows, so that rounding cannot decide.
-        min_cover = AUTO_CHILD_ROWS - 1e-6 if relative else max(scale * float(settings.min_child_weight), _TINY)
+        min_cover = AUTO_CHILD_ROWS * self._smallness * (1 - 1e-7) if relative else max(scale * float(settings.min_child_weight), _TINY)
         state["scale"], state["min_cover"], state["max_step"] = scale, min_cover, max_step
         state["gamma"], state["reg_alpha"] = scale * settings.gamma * gain_unit, scale * settings.reg_alpha
         state["seed"] = self._round_seed + 1 + first
         for index, total in enumerate(own_totals):
-            mean = float(mean_h[first + index])
+            mean = float(sizes.child_h[first + index])
             self._growth.outputs[index] = (
-                scale * ridge(settings, mean),
+                scale * self.ridge(float(sizes.ridge_h[first + index])),
                 1 / (self.n_values * (max(scale * mean, _TINY) if relative else 1)),
                 scale * mean,
                 scale * total[SQUARED_G] / max(2 * total[POSITIVE_H], _TINY),

@@ -1,31 +1,64 @@
 """Totals of g and h, from which the builder takes its scale."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.native.jit import summing_kernel
 
 # Columns of a totals array, shape (n_outputs, N_TOTALS)
-ABS_G, ABS_H, SQUARED_G, POSITIVE_H, N_NONPOSITIVE_H = range(N_TOTALS := 5)
+SUM_G, ABS_G, ABS_H, SQUARED_G, SQUARED_H, POSITIVE_H, N_NONPOSITIVE_H = range(N_TOTALS := 7)
+_NORMAL_CONCENTRATION = np.pi / 2  # of normally distributed residuals
 
 
 @summing_kernel
 def add_totals(gh: Array, start: int, stop: int, totals: Array) -> None:
-    """Add rows `start:stop` of `gh`, shape (n_outputs, n_rows, 2), to `totals`."""
+    """Add rows `start:stop` of `gh`, flattened to shape (n_outputs, 2 * n_rows), to `totals`."""
     for output in range(len(gh)):
-        pairs = gh[output][start:stop]
-        abs_g = abs_h = squared_g = positive_h = n_nonpositive = 0.0
-        for row in range(len(pairs)):
-            g, h = pairs[row, 0], pairs[row, 1]
-            abs_g, abs_h, squared_g = abs_g + abs(g), abs_h + abs(h), squared_g + g * g
-            positive_h += h if (h > 0) & (h < np.inf) else 0.0
+        pairs = gh[output][2 * start :]
+        sum_g = abs_g = abs_h = squared_g = squared_h = positive_h = n_nonpositive = 0.0
+        for row in range(stop - start):
+            g, h = pairs[2 * row], pairs[2 * row + 1]
+            sum_g, abs_g, abs_h, squared_g = sum_g + g, abs_g + abs(g), abs_h + abs(h), squared_g + g * g
+            usable_h = h if (h > 0) & (h < np.inf) else 0.0
+            positive_h, squared_h = positive_h + usable_h, squared_h + usable_h * usable_h
             n_nonpositive += 1.0 if h <= 0 else 0.0
-        for column, total in enumerate((abs_g, abs_h, squared_g, positive_h, n_nonpositive)):
+        for column, total in enumerate((sum_g, abs_g, abs_h, squared_g, squared_h, positive_h, n_nonpositive)):
             totals[output, column] += total
 
 
 def totals_of(gh: Array) -> Array:
     """Return the totals of all rows, shape (n_outputs, N_TOTALS)."""
     totals = np.zeros((len(gh), N_TOTALS))
-    add_totals(gh, 0, gh.shape[1], totals)
+    add_totals(gh.reshape(len(gh), -1), 0, gh.shape[1], totals)
     return totals
+
+
+class Scale(NamedTuple):
+    """The totals of g and h, and the row curvatures, shape (n_outputs,), that "auto" is relative to."""
+
+    totals: Array
+    child_h: Array  # for min_child_weight
+    ridge_h: Array  # for reg_lambda
+
+
+def plain_scale(totals: Array, n_rows: int, growth: Array | None = None) -> Scale:
+    """The scale in which both settings are relative to the mean h of the rows that matter.
+
+    When a few rows hold both the gradient and the curvature, as a rare class does, the plain mean
+    is diluted by the rest. Neither alone will do: outliers hold g, and large counts hold h.
+    `growth` is the factor by which a step is known to raise h, if more than its concentration.
+    """
+    row_h = []
+    for output, total in enumerate(totals.tolist()):
+        of_g = concentration(total[SQUARED_G], total[ABS_G], n_rows) / _NORMAL_CONCENTRATION
+        of_h = concentration(total[SQUARED_H], total[POSITIVE_H], n_rows)
+        of_h = of_h if growth is None else max(of_h, growth[output])
+        row_h.append(total[POSITIVE_H] / n_rows * max(min(of_g, of_h), 1.0))
+    return Scale(totals, np.array(row_h), np.array(row_h))
+
+
+def concentration(sum_of_squares: float, total: float, n_rows: int) -> float:
+    """n·Σx²/(Σ|x|)²: 1 if all rows are alike, and n if one holds everything."""
+    return n_rows * sum_of_squares / total / total if 1e-140 < total < 1e140 else 1.0

@@ -1,0 +1,130 @@
+"""The curvature half of `auto`: g and h that are fit to split on, whatever the loss.
+
+An output is *rough* when h misdescribes the loss over the length of a step: at kinks, and on flat
+or concave stretches. Its g and h are then those of the loss blurred over a few steps' length.
+"""
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.objective.objective import Objective
+from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, SQUARED_G, SUM_G, Scale, concentration, plain_scale, totals_of
+
+AGREEMENT = 1.5  # the factor by which two curvatures may differ and still count as the same
+_FAR = 35.0  # times the typical Newton step: a row that asks for more has no useful curvature
+_MAX_FLAT_SHARE = 0.1  # of Σ|g|, on such rows
+_WIDE_BLUR, _NARROW_BLUR = 10.0, 5.0  # times the typical leaf, after a Newton step and after a search
+_NARROWING = 0.6  # per round, unless the blur is far too wide
+_MIN_PULL_KEPT = 0.3  # of Σ|g|, at the edges of the blur
+_MAX_BIAS = 0.99  # Σg over Σ|g|, of a blurred loss
+_MAX_ATTEMPTS = 30
+
+
+class Repair:
+    """Rewrites an objective's `gh` each round. Arrays have shape (n_outputs,).
+
+    Attributes
+    ----------
+    width : array
+        How far to either side the loss is blurred; zero where h is trusted.
+    growth : array
+        The largest factor by which a step has raised h. A rare class shows its curvature only so.
+    centred : array
+        Whether this round's blur was so lopsided that its mean g was removed, leaving it fit for
+        splits but not for leaves.
+    flat : array
+        Whether much of this round's gradient is on rows with far too little curvature for it.
+    damping : array
+        The curvature added to each row in this round, per unit of weight.
+    """
+
+    def __init__(self, objective: Objective, state: dict[str, Array]) -> None:
+        self.objective, self.damping = objective, np.zeros(objective.n_outputs)
+        self.flat = np.zeros(objective.n_outputs, bool)
+        self.centred = self.flat.copy()
+        self.growth = state.get("growth", self.damping).copy()
+        self.width = state.get("width", self.damping).copy()
+
+    def state(self) -> dict[str, Array]:
+        """What a later fit needs to go on exactly as this one would."""
+        return {"width": self.width.copy(), "growth": self.growth.copy()}
+
+    def apply(self) -> Scale:
+        """Repair `gh`, and return its scale."""
+        objective, totals = self.objective, self.objective.current.totals
+        _, child_h, ridge_h = plain_scale(totals, objective.n_rows, self.growth)
+        weight_per_row, self.damping = objective.total_weight / objective.n_rows, np.zeros(len(totals))
+        dead, flat_h = np.transpose([self._survey(output) for output in range(len(totals))])
+        dead, self.flat = dead > 0, ~np.isnan(flat_h)
+        if objective.loss.scope != "row":  # blurring every row at once says little about any one
+            mean_h = totals[:, POSITIVE_H] / objective.total_weight
+            self.damping[self.flat] = np.where(mean_h > 0, mean_h / 2, 1.0)[self.flat]
+        elif dead.any() or self.width.any():
+            totals = self._blur(dead)
+            for output in np.flatnonzero(self.width):
+                curvature = totals[output, POSITIVE_H] or totals[output, ABS_G] / self.width[output]
+                self.damping[output] = curvature / objective.total_weight / 2
+        for output, total in enumerate(objective.current.totals.tolist()):
+            if self.damping[output]:
+                # Where few rows hold the gradient, as for an extreme quantile, leaves need more shrinking.
+                scarcity = min(concentration(total[SQUARED_G], total[ABS_G], objective.n_rows), 9) ** 0.5
+                child_h[output] = 2 * self.damping[output] * weight_per_row
+                ridge_h[output] = scarcity * child_h[output]
+            elif self.flat[output]:  # small counts beside large ones: do not regularise them to a standstill
+                child_h[output] = ridge_h[output] = flat_h[output] * weight_per_row
+        to_repair = np.flatnonzero((self.damping > 0) | ~(totals[:, ABS_H] <= totals[:, POSITIVE_H]))
+        self.centred = (self.width > 0) & (np.abs(totals[:, SUM_G]) > _MAX_BIAS * totals[:, ABS_G])
+        for output in to_repair:
+            mean_g = totals[output, SUM_G] / objective.total_weight * self.centred[output]
+            objective.damp(output, 0.5 if self.damping[output] else 1.0, self.damping[output], mean_g)
+        return Scale(totals_of(objective.gh) if len(to_repair) else totals, child_h, ridge_h)
+
+    def note_growth(self, found: Array, assumed: Array) -> None:
+        """Take in Σ hΔ² after and before a step that failed."""
+        trusted = (assumed > 0) & np.isfinite(found) & ~self.flat & (self.damping == 0)
+        self.growth = np.fmax(self.growth, np.divide(found, assumed, out=np.zeros(len(found)), where=trusted))
+
+    def follow(self, output: int, values: Array, cover: Array, searched: bool) -> None:
+        """Set an output's blur from its leaves, weighted by their size so that pinned ones do not count."""
+        travel = np.abs(values) * cover
+        size = travel @ np.abs(values) / travel.sum() if travel.any() else 0.0
+        wanted = (_NARROW_BLUR if searched else _WIDE_BLUR) * size
+        narrowed = min(_NARROWING * self.width[output], 30 * wanted or np.inf)
+        self.width[output] = max(wanted, narrowed, 1000 * self.objective.resolution(output), 1e-150)
+
+    def _survey(self, output: int) -> tuple[bool, float]:
+        """Whether much of the gradient is on rows without curvature; and if on flat rows, their mean h."""
+        objective = self.objective
+        pull, curvature = objective.current.totals[output, [ABS_G, POSITIVE_H]].tolist()
+        if not (pull and curvature):
+            return pull > 0, 0.0 if pull else np.nan
+        flat_pull, dead_pull, flat_h, flat_weight = objective.survey(output, _FAR * pull / curvature, curvature / objective.total_weight / 2)
+        if flat_pull <= _MAX_FLAT_SHARE * pull:
+            return False, np.nan
+        return dead_pull > flat_pull / 2, flat_h / flat_weight
+
+    def _blur(self, dead: Array) -> Array:
+        objective, current = self.objective, self.objective.current
+        for output in np.flatnonzero(dead & (self.width == 0)):
+            # A first guess: how far the rows would have to move to bring their losses to zero.
+            self.width[output] = abs(current.loss) / current.totals[output, ABS_G] or 1.0
+        for output in np.flatnonzero(self.width):
+            self._blur_output(int(output), may_widen=dead[output])
+        totals = totals_of(objective.gh)
+        smooth = (self.width > 0) & ~self.flat & (current.totals[:, POSITIVE_H] >= totals[:, POSITIVE_H] / AGREEMENT)
+        if not smooth.any():
+            return totals
+        self.width[smooth] = 0.0  # h accounts for the curvature after all
+        objective.refresh()
+        return self._blur(dead) if self.width.any() else current.totals
+
+    def _blur_output(self, output: int, *, may_widen: bool) -> None:
+        """Blur widely enough to meet a bend, but not so widely that a loss with flat tails disappears."""
+        objective = self.objective
+        for _ in range(_MAX_ATTEMPTS):
+            if objective.blur(output, self.width[output]) < _MIN_PULL_KEPT * objective.current.totals[output, ABS_G]:
+                self.width[output], may_widen = self.width[output] / 3, False
+            elif may_widen and not objective.gh[output, :, 1].max() > 0:
+                self.width[output] *= 3
+            else:
+                return
