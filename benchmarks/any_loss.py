@@ -36,7 +36,9 @@ class Peer(NamedTuple):
 def both(lightgbm_name, xgboost_name, factor=1.0, **params):
     own = {"lightgbm": {"objective": lightgbm_name}, "xgboost": {"objective": xgboost_name}}
     for name, value in params.items():
-        for library, alias in zip(own, {"level": ("alpha", "quantile_alpha"), "delta": ("alpha", "huber_slope")}[name], strict=True):
+        for library, alias in zip(
+            own, {"level": ("alpha", "quantile_alpha"), "delta": ("alpha", "huber_slope")}[name], strict=True
+        ):
             own[library][alias] = value
     return [Peer(library, chosen, factor) for library, chosen in own.items()]
 
@@ -48,7 +50,9 @@ def losses(y):
     robust = l2 + l1 + both("huber", "reg:pseudohubererror", delta=c)
 
     def pinball(level):
-        return lambda y, f: jnp.maximum(level * (y - f), (level - 1) * (y - f)), both("quantile", "reg:quantileerror", level=level)
+        return lambda y, f: jnp.maximum(level * (y - f), (level - 1) * (y - f)), both(
+            "quantile", "reg:quantileerror", level=level
+        )
 
     def margin(y, f):
         return (2 * y - 1) * f
@@ -61,9 +65,18 @@ def losses(y):
         return {
             "log loss": (lambda y, f: jnp.logaddexp(0, f) - y * f, logistic),
             "exponential": (lambda y, f: jnp.exp(-margin(y, f)), halved),
-            "focal": (lambda y, f: jax.nn.sigmoid(-margin(y, f)) ** 2 * jax.nn.softplus(-margin(y, f)), logistic + halved),
-            "hinge": (lambda y, f: jnp.maximum(0, 1 - margin(y, f)), [*logistic, Peer("xgboost", {"objective": "binary:hinge"})]),
-            "squared hinge": (lambda y, f: jnp.maximum(0, 1 - margin(y, f)) ** 2, both("binary", "binary:logistic", 0.3)),
+            "focal": (
+                lambda y, f: jax.nn.sigmoid(-margin(y, f)) ** 2 * jax.nn.softplus(-margin(y, f)),
+                logistic + halved,
+            ),
+            "hinge": (
+                lambda y, f: jnp.maximum(0, 1 - margin(y, f)),
+                [*logistic, Peer("xgboost", {"objective": "binary:hinge"})],
+            ),
+            "squared hinge": (
+                lambda y, f: jnp.maximum(0, 1 - margin(y, f)) ** 2,
+                both("binary", "binary:logistic", 0.3),
+            ),
         }
     return {
         "squared": (lambda y, f: (y - f) ** 2, l2),
@@ -76,7 +89,10 @@ def losses(y):
         "Cauchy": (lambda y, f: jnp.log1p(((y - f) / c) ** 2), robust),
         "Poisson": (lambda y, f: jnp.exp(f) - y * f + xlogy(y) - y, both("poisson", "count:poisson")),
         "gamma": (lambda y, f: y * jnp.exp(-f) + f - jnp.log(y) - 1, both("gamma", "reg:gamma")),
-        "Tweedie": (lambda y, f: 2 * (y * jnp.exp(-f / 2) + jnp.exp(f / 2) - 2 * jnp.sqrt(y)), both("tweedie", "reg:tweedie")),
+        "Tweedie": (
+            lambda y, f: 2 * (y * jnp.exp(-f / 2) + jnp.exp(f / 2) - 2 * jnp.sqrt(y)),
+            both("tweedie", "reg:tweedie"),
+        ),
     }
 
 
@@ -86,15 +102,33 @@ def problem(folder, table, name, seed):
         X, y = X[y > 0], y[y > 0]
     loss, peers = losses(y)[name]
     mean_loss = jax.jit(lambda y, f: loss(y, f).mean())
-    return loss, peers, lambda y, f: float(mean_loss(np.asarray(y, float), np.asarray(f, float))), [(X[rows], y[rows]) for rows in split(len(y), seed, MOST_ROWS)]
+    return (
+        loss,
+        peers,
+        lambda y, f: float(mean_loss(np.asarray(y, float), np.asarray(f, float))),
+        [(X[rows], y[rows]) for rows in split(len(y), seed, MOST_ROWS)],
+    )
 
 
 def lightgbm_scores(peer, mean_loss, train, validation, X_test):
-    params = {"max_depth": 6, "num_leaves": 64, "learning_rate": 0.1, "metric": "none", "verbose": -1, "num_threads": 1} | peer.params
-    unlink = {"binary": lambda p: np.log(p) - np.log1p(-np.minimum(p, 1 - 1e-16))} | dict.fromkeys(["poisson", "gamma", "tweedie"], np.log)
+    params = {
+        "max_depth": 6,
+        "num_leaves": 64,
+        "learning_rate": 0.1,
+        "metric": "none",
+        "verbose": -1,
+        "num_threads": 1,
+    } | peer.params
+    unlink = {"binary": lambda p: np.log(p) - np.log1p(-np.minimum(p, 1 - 1e-16))} | dict.fromkeys(
+        ["poisson", "gamma", "tweedie"], np.log
+    )
     to_raw, rows = unlink.get(params["objective"], np.asarray), lightgbm.Dataset(*train)
     model = lightgbm.train(
-        params, rows, ROUNDS, valid_sets=[rows.create_valid(*validation)], callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
+        params,
+        rows,
+        ROUNDS,
+        valid_sets=[rows.create_valid(*validation)],
+        callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
         feval=lambda p, _: ("loss", mean_loss(validation[1], peer.factor * to_raw(p)), False),
     )
     return peer.factor * model.predict(X_test, raw_score=True)
@@ -129,7 +163,9 @@ def peer_losses(folder, table, name, seed):
 
 def our_loss(folder, table, name, seed):
     loss, _, mean_loss, (train, validation, test) = problem(folder, table, name, seed)
-    model = jb.train(loss, *train, eval_set=validation, n_estimators=ROUNDS, early_stopping_rounds=PATIENCE, verbose=False)
+    model = jb.train(
+        loss, *train, eval_set=validation, n_estimators=ROUNDS, early_stopping_rounds=PATIENCE, verbose=False
+    )
     return mean_loss(test[1], model.predict(test[0]))
 
 
@@ -148,13 +184,17 @@ def main():
         print_header("loss: ours (naive) over the best built-in", *tables)
         for name in losses(real_array(options.data, tables[0])[1]):
             for table in tables:
-                *built_in, naive = np.mean([peers_on(options.data, table, name, seed) for seed in options.seeds], axis=0)
+                *built_in, naive = np.mean(
+                    [peers_on(options.data, table, name, seed) for seed in options.seeds], axis=0
+                )
                 ours = np.mean([our_loss(options.data, table, name, seed) for seed in options.seeds])
                 ratios.append(np.array([ours, naive]) / np.nanmin(built_in))
             print_row(name, *(f"{ours:.3f} ({naive:.3g})" for ours, naive in ratios[-len(tables) :]))
         print()
     for route, column in zip(("ours", "naive"), np.transpose(ratios), strict=True):
-        print(f"{route}: {np.sum(column <= 1.03)} of {len(column)} within 3%, worst {column.max():.3f}, geometric mean {np.exp(np.log(column).mean()):.3f}")
+        print(
+            f"{route}: {np.sum(column <= 1.03)} of {len(column)} within 3%, worst {column.max():.3f}, geometric mean {np.exp(np.log(column).mean()):.3f}"
+        )
 
 
 if __name__ == "__main__":

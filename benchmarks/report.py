@@ -6,7 +6,9 @@ import platform
 
 
 def print_versions(*packages):
-    versions = [f"{name} {importlib.import_module(name).__version__}" for name in ("jaxboost", "jax", "numba", *packages)]
+    versions = [
+        f"{name} {importlib.import_module(name).__version__}" for name in ("jaxboost", "jax", "numba", *packages)
+    ]
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores; {', '.join(versions)}\n")
 
 

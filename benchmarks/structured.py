@@ -38,17 +38,23 @@ def timed(fit, *args, **kwargs):
 
 def fit_xgboost(params, train, validation):
     params = {"max_depth": 6, "learning_rate": 0.1} | params
-    model = xgboost.train(params, train, ROUNDS, evals=[(validation, "val")], early_stopping_rounds=PATIENCE, verbose_eval=False)
+    model = xgboost.train(
+        params, train, ROUNDS, evals=[(validation, "val")], early_stopping_rounds=PATIENCE, verbose_eval=False
+    )
     return model[: model.best_iteration + 1]
 
 
 def gaussian_trial(X, y, seed):
     train, validation, (X_test, y_test) = ((X[rows], y[rows]) for rows in split(len(y), seed))
     ours, our_time = timed(jb.train, GAUSSIAN, *train, eval_set=validation, **EARLY)
-    natural = ngboost.NGBRegressor(Base=DecisionTreeRegressor(max_depth=6), n_estimators=ROUNDS, learning_rate=0.1, verbose=False, random_state=0)
+    natural = ngboost.NGBRegressor(
+        Base=DecisionTreeRegressor(max_depth=6), n_estimators=ROUNDS, learning_rate=0.1, verbose=False, random_state=0
+    )
     _, natural_time = timed(natural.fit, *train, *validation, early_stopping_rounds=PATIENCE)
     cat = catboost.CatBoostRegressor(ROUNDS, 0.1, 6, loss_function="RMSEWithUncertainty", allow_writing_files=False)
-    mean, variance = cat.fit(*train, eval_set=validation, early_stopping_rounds=PATIENCE, verbose=False).predict(X_test).T
+    mean, variance = (
+        cat.fit(*train, eval_set=validation, early_stopping_rounds=PATIENCE, verbose=False).predict(X_test).T
+    )
     predicted = [
         ours.predict(X_test).T,
         natural.pred_dist(X_test, max_iter=natural.best_val_loss_itr + 1).params.values(),
@@ -58,7 +64,15 @@ def gaussian_trial(X, y, seed):
 
 
 def gaussian(folder, seeds):
-    print_header("Gaussian NLL", "jaxboost", "NGBoost", "CatBoost", "our seconds", "NGBoost's", "our training NLL at 2,000 rounds")
+    print_header(
+        "Gaussian NLL",
+        "jaxboost",
+        "NGBoost",
+        "CatBoost",
+        "our seconds",
+        "NGBoost's",
+        "our training NLL at 2,000 rounds",
+    )
     for name in ("concrete", "energy", "power", "kin8nm", "protein"):
         X, y = real_array(folder, name)
         long_run = jb.train(GAUSSIAN, X, y, n_estimators=ROUNDS, verbose=False).history["train_loss"][-1]
@@ -69,12 +83,23 @@ def letter(folder, seeds):
     X, y = real_array(folder, "letter")
     softmax = jb.Loss(lambda y, f: jax.nn.logsumexp(f) - f[y], n_outputs=26, link="softmax", target="class")
     shared = {"multi_strategy": "multi_output_tree"}
-    ways = {"a tree per class": {}, "vector leaves": shared, "vector leaves, full Hessian": shared | {"hessian": "full"}}
+    ways = {
+        "a tree per class": {},
+        "vector leaves": shared,
+        "vector leaves, full Hessian": shared | {"hessian": "full"},
+    }
     results = {name: [] for name in ("XGBoost", *ways)}
     for seed in seeds:
         train, validation, (X_test, y_test) = ((X[rows], y[rows]) for rows in split(len(y), seed))
-        theirs, seconds = timed(fit_xgboost, {"objective": "multi:softprob", "num_class": 26}, xgboost.DMatrix(*train), xgboost.DMatrix(*validation))
-        results["XGBoost"].append([log_loss(y_test, theirs.inplace_predict(X_test)), theirs.num_boosted_rounds(), seconds])
+        theirs, seconds = timed(
+            fit_xgboost,
+            {"objective": "multi:softprob", "num_class": 26},
+            xgboost.DMatrix(*train),
+            xgboost.DMatrix(*validation),
+        )
+        results["XGBoost"].append(
+            [log_loss(y_test, theirs.inplace_predict(X_test)), theirs.num_boosted_rounds(), seconds]
+        )
         for name, settings in ways.items():
             ours, seconds = timed(jb.train, softmax, *train, eval_set=validation, **EARLY, **settings)
             results[name].append([log_loss(y_test, ours.predict(X_test)), ours.best_iteration + 1, seconds])
@@ -90,15 +115,38 @@ def survival(folder, seeds):
     for seed in seeds:
         parts = split(len(days), seed)
         ours = [jb.Dataset(X[rows], days[rows], data={"event": event[rows]}) for rows in parts]
-        for name, loss, noise in zip(results, (jb.losses.cox(), jb.losses.lognormal_aft(), jb.losses.weibull_aft()), (None, "normal", "extreme"), strict=True):
+        for name, loss, noise in zip(
+            results,
+            (jb.losses.cox(), jb.losses.lognormal_aft(), jb.losses.weibull_aft()),
+            (None, "normal", "extreme"),
+            strict=True,
+        ):
             model, test = jb.train(loss, ours[0], eval_set=ours[1], **EARLY), parts[2]
             if noise is None:
-                params, theirs = {"objective": "survival:cox"}, [xgboost.DMatrix(X[rows], np.where(event, days, -days)[rows]) for rows in parts]
+                params, theirs = (
+                    {"objective": "survival:cox"},
+                    [xgboost.DMatrix(X[rows], np.where(event, days, -days)[rows]) for rows in parts],
+                )
             else:  # XGBoost cannot learn the scale, so it is given ours
-                params = {"objective": "survival:aft", "aft_loss_distribution": noise, "aft_loss_distribution_scale": np.exp(model.params["log_scale"]), "base_score": np.exp(model.intercept)}
-                theirs = [xgboost.DMatrix(X[rows], label_lower_bound=days[rows], label_upper_bound=np.where(event, days, np.inf)[rows]) for rows in parts]
-            scores = model.predict(X[test], raw=True), fit_xgboost(params, *theirs[:2]).predict(theirs[2], output_margin=True)
-            results[name].append([jb.mean_loss(loss, days[test], f, data={"event": event[test]}, params=model.params) for f in scores])
+                params = {
+                    "objective": "survival:aft",
+                    "aft_loss_distribution": noise,
+                    "aft_loss_distribution_scale": np.exp(model.params["log_scale"]),
+                    "base_score": np.exp(model.intercept),
+                }
+                theirs = [
+                    xgboost.DMatrix(
+                        X[rows], label_lower_bound=days[rows], label_upper_bound=np.where(event, days, np.inf)[rows]
+                    )
+                    for rows in parts
+                ]
+            scores = (
+                model.predict(X[test], raw=True),
+                fit_xgboost(params, *theirs[:2]).predict(theirs[2], output_margin=True),
+            )
+            results[name].append(
+                [jb.mean_loss(loss, days[test], f, data={"event": event[test]}, params=model.params) for f in scores]
+            )
     print_header("flchain, negative log-likelihood per row", "jaxboost", "XGBoost")
     for name, rows in results.items():
         print_row(name, *np.mean(rows, axis=0))
@@ -123,8 +171,13 @@ def exposure(folder, seeds):
         start = np.log(years * y[fitting[0]].sum() / years[fitting[0]].sum())
         train, validation = (lightgbm.Dataset(frame.iloc[rows], y[rows], init_score=start[rows]) for rows in fitting)
         params = {"objective": "poisson", "max_depth": 6, "num_leaves": 64, "verbose": -1}
-        theirs = lightgbm.train(params, train, ROUNDS, valid_sets=[validation], callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)])
-        counts = years[test] * np.exp(ours.predict(frame.iloc[test])), np.exp(start[test]) * theirs.predict(frame.iloc[test])
+        theirs = lightgbm.train(
+            params, train, ROUNDS, valid_sets=[validation], callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)]
+        )
+        counts = (
+            years[test] * np.exp(ours.predict(frame.iloc[test])),
+            np.exp(start[test]) * theirs.predict(frame.iloc[test]),
+        )
         results.append([mean_poisson_deviance(y[test], each) for each in counts])
     print_header("fremtpl2freq", "jaxboost", "LightGBM")
     print_row("Poisson deviance", *(f"{value:.5f}" for value in np.mean(results, axis=0)))
@@ -144,7 +197,9 @@ def parameters(folder, seeds):
         cuts = jb.train(learned, *train, n_estimators=0).params["cuts"]  # the best ones for a constant
         frozen = jb.Loss(lambda y, f, cuts=cuts: learned(y, f, cuts=jnp.asarray(cuts)), target="class")
         models = [(loss, jb.train(loss, *train, eval_set=validation, **EARLY)) for loss in (learned, frozen)]
-        ordinal.append([jb.mean_loss(loss, y_test, model.predict(X_test, raw=True), params=model.params) for loss, model in models])
+        ordinal.append(
+            [jb.mean_loss(loss, y_test, model.predict(X_test, raw=True), params=model.params) for loss, model in models]
+        )
 
         table, rng = synthetic(50_000, 8, seed)[0], np.random.default_rng(seed)
         counts = rng.negative_binomial(2, 2 / (2 + np.exp(1 + np.sin(table[:, 0]) + table[:, 1] / 2)))
@@ -165,16 +220,29 @@ def ranking(folder, seeds):
         y = np.digitize(signal + rng.normal(size=3000)[query], [0.5, 1.5, 2.5, 3.5]).astype(float)
         *fitting, test = (np.isin(query, part) for part in split(3000, seed))
         train, validation = (jb.Dataset(X[rows], y[rows], groups=query[rows]) for rows in fitting)
-        scores = [jb.train(loss, train, eval_set=validation, **EARLY).predict(X) for loss in (jb.losses.pairwise_logistic(), jb.losses.listwise_softmax())]
-        ranker = fit_xgboost({"objective": "rank:ndcg", "eval_metric": "ndcg@10"}, *(xgboost.DMatrix(X[rows], y[rows], qid=query[rows]) for rows in fitting))
+        scores = [
+            jb.train(loss, train, eval_set=validation, **EARLY).predict(X)
+            for loss in (jb.losses.pairwise_logistic(), jb.losses.listwise_softmax())
+        ]
+        ranker = fit_xgboost(
+            {"objective": "rank:ndcg", "eval_metric": "ndcg@10"},
+            *(xgboost.DMatrix(X[rows], y[rows], qid=query[rows]) for rows in fitting),
+        )
         queries = [rows for rows in (query == each for each in np.unique(query[test])) if y[rows].any()]
-        results.append([np.mean([ndcg_score([2 ** y[rows] - 1], [f[rows]], k=10) for rows in queries]) for f in (*scores, ranker.inplace_predict(X))])
+        results.append(
+            [
+                np.mean([ndcg_score([2 ** y[rows] - 1], [f[rows]], k=10) for rows in queries])
+                for f in (*scores, ranker.inplace_predict(X))
+            ]
+        )
     print_header("3,000 ragged queries", "pairwise", "listwise", "XGBoost rank:ndcg")
     print_row("NDCG@10", *np.mean(results, axis=0))
 
 
 def main():
-    studies = {study.__name__: study for study in (gaussian, letter, survival, cox_scaling, exposure, parameters, ranking)}
+    studies = {
+        study.__name__: study for study in (gaussian, letter, survival, cox_scaling, exposure, parameters, ranking)
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("studies", nargs="*", help=f"of {', '.join(studies)}; by default all")
     parser.add_argument("--data", required=True, help="the folder of Parquet files")

@@ -37,7 +37,9 @@ def real_frame(folder, name):
 
 def as_numbers(frame):
     """A float array, with categories as their codes."""
-    return np.column_stack([column.cat.codes if column.dtype == "category" else column for _, column in frame.items()]).astype(float)
+    return np.column_stack(
+        [column.cat.codes if column.dtype == "category" else column for _, column in frame.items()]
+    ).astype(float)
 
 
 def real_array(folder, name):

@@ -51,8 +51,19 @@ def queries(signal, rng):
 
 _BY_LABELS = {
     real: [
-        losses.squared(), losses.absolute(), losses.huber(), losses.pseudo_huber(), losses.log_cosh(), losses.quantile(0.8),
-        losses.expectile(0.8), losses.cauchy(), losses.tukey(), losses.gaussian(), losses.laplace(), losses.student_t(), losses.multi_quantile(),
+        losses.squared(),
+        losses.absolute(),
+        losses.huber(),
+        losses.pseudo_huber(),
+        losses.log_cosh(),
+        losses.quantile(0.8),
+        losses.expectile(0.8),
+        losses.cauchy(),
+        losses.tukey(),
+        losses.gaussian(),
+        losses.laplace(),
+        losses.student_t(),
+        losses.multi_quantile(),
     ],
     binary: [losses.logistic(), losses.focal(alpha=0.25)],
     signed: [losses.binomial_deviance(), losses.exponential(), losses.hinge(), losses.squared_hinge()],

@@ -51,7 +51,9 @@ def test_m1_equals_reweighting(method, impurity, seed):
     X, y, start = noisy_problem(seed)
     expected = list(reweighting_m1(X, y, start, impurity, 6))
     model = jb.train(EXPONENTIAL, X, y, sample_weight=start, method=method, n_estimators=6, **STUMPS)
-    for index, (f, (err, alpha, weights, committee, mistaken)) in enumerate(zip(model.staged_predict(X, raw=True), expected, strict=True)):
+    for index, (f, (err, alpha, weights, committee, mistaken)) in enumerate(
+        zip(model.staged_predict(X, raw=True), expected, strict=True)
+    ):
         assert (model.history["err"][index], model.history["alpha"][index]) == pytest.approx((err, alpha), rel=1e-9)
         np.testing.assert_allclose(f, committee / 2, atol=1e-9)
         ours = jb.row_weights(EXPONENTIAL, y, f, sample_weight=start)
@@ -77,7 +79,9 @@ def test_six_rows_with_two_mistakes():
     X, y = two_groups([1, 1, -1], [-1, -1, 1])
     model = jb.train(EXPONENTIAL, X, y, method="discrete", n_estimators=1, **STUMPS)
     assert model.history["alpha"] == pytest.approx(np.log(2))
-    np.testing.assert_allclose(jb.row_weights(EXPONENTIAL, y, model.predict(X, raw=True)), np.array([1, 1, 2, 1, 1, 2]) / 8)
+    np.testing.assert_allclose(
+        jb.row_weights(EXPONENTIAL, y, model.predict(X, raw=True)), np.array([1, 1, 2, 1, 1, 2]) / 8
+    )
 
 
 def test_a_perfect_tree_is_kept_and_ends_the_fit():
@@ -96,7 +100,9 @@ def test_a_tree_no_better_than_chance_is_dropped_and_ends_the_fit():
 @pytest.mark.filterwarnings("ignore::jaxboost.errors.FitWarning")
 def test_an_excessive_rate_stays_finite():
     X, y = load_iris(return_X_y=True)
-    model = jb.train(jb.losses.multiclass_exponential(3), X, y, method="discrete", n_estimators=30, **STUMPS | {"learning_rate": 3})
+    model = jb.train(
+        jb.losses.multiclass_exponential(3), X, y, method="discrete", n_estimators=30, **STUMPS | {"learning_rate": 3}
+    )
     assert np.isfinite(model.predict(X, raw=True)).all()
     np.testing.assert_array_equal(model.predict(X).argmax(axis=1), model.predict(X, raw=True).argmax(axis=1))
 

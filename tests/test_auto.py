@@ -3,7 +3,16 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from examples import absolute, assert_same_model, classification, half_squared, log_loss, poisson, regression, two_groups
+from examples import (
+    absolute,
+    assert_same_model,
+    classification,
+    half_squared,
+    log_loss,
+    poisson,
+    regression,
+    two_groups,
+)
 
 import jaxboost as jb
 from jaxboost.objective.forms import RowForm
@@ -18,7 +27,9 @@ def count_passes(monkeypatch, *args, **kwargs):
 
 @pytest.mark.parametrize(("loss", "problem"), [(half_squared, regression), (log_loss, classification)])
 def test_a_well_behaved_loss_takes_newton_steps_at_newtons_cost(monkeypatch, loss, problem):
-    (auto, auto_passes), (newton, newton_passes) = (count_passes(monkeypatch, loss, *problem(2000), method=method, n_estimators=30) for method in ("auto", "newton"))
+    (auto, auto_passes), (newton, newton_passes) = (
+        count_passes(monkeypatch, loss, *problem(2000), method=method, n_estimators=30) for method in ("auto", "newton")
+    )
     assert_same_model(auto, newton)
     assert auto_passes == newton_passes
     assert not any(auto.history[name].any() for name in ("searched", "damping", "nonpositive_h"))
@@ -52,9 +63,21 @@ def test_a_kinked_loss_is_searched_in_few_passes(monkeypatch):
         (lambda y, f: f - y * jnp.log(f), ([0.1], [30]), 50, {"n_estimators": 300}, (0.1, 30)),
     ],
     ids=[
-        "zero curvature", "vanishing curvature", "negative curvature", "two basins", "half the rows flat", "few rows flat",
-        "ties below", "ties above", "ties of a quantile", "infinite curvature", "NaN at the kink", "flat minimum",
-        "wide range", "large counts", "bounded domain",
+        "zero curvature",
+        "vanishing curvature",
+        "negative curvature",
+        "two basins",
+        "half the rows flat",
+        "few rows flat",
+        "ties below",
+        "ties above",
+        "ties of a quantile",
+        "infinite curvature",
+        "NaN at the kink",
+        "flat minimum",
+        "wide range",
+        "large counts",
+        "bounded domain",
     ],
 )
 def test_defaults_reach_each_groups_minimiser(loss, groups, repeat, arguments, expected):

@@ -33,8 +33,13 @@ def tied_table(rng, n_rows, n_columns, n_values, missing):
 
 @settings(max_examples=300)
 @given(
-    seed=st.integers(0, 2**32), n_rows=st.integers(1, 50), n_columns=st.integers(1, 6), n_values=st.integers(1, 12),
-    missing=st.sampled_from([0, 0.2, 0.7]), n_outputs=st.sampled_from([1, 1, 3]), chosen=tree_settings,
+    seed=st.integers(0, 2**32),
+    n_rows=st.integers(1, 50),
+    n_columns=st.integers(1, 6),
+    n_values=st.integers(1, 12),
+    missing=st.sampled_from([0, 0.2, 0.7]),
+    n_outputs=st.sampled_from([1, 1, 3]),
+    chosen=tree_settings,
 )
 def test_equals_the_reference_builder(seed, n_rows, n_columns, n_values, missing, n_outputs, chosen):
     rng = np.random.default_rng(seed)
@@ -76,7 +81,10 @@ def test_running_out_of_histogram_slots_changes_nothing(monkeypatch):
 def test_post_pruning_keeps_a_poor_split_above_a_good_one():
     X = np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], [11, 10, 10, 10], axis=0)
     y = np.where(X[:, 0] == X[:, 1], 1.0, -1.0)
-    fit = {pruning: jb.fit_tree(X, -y, np.ones(41), gamma=1, pruning=pruning, **UNREGULARISED) for pruning in ("pre", "post")}
+    fit = {
+        pruning: jb.fit_tree(X, -y, np.ones(41), gamma=1, pruning=pruning, **UNREGULARISED)
+        for pruning in ("pre", "post")
+    }
     assert len(fit["pre"].trees[0].nodes) == 1
     np.testing.assert_allclose(fit["post"].predict(X), y)
 
@@ -108,7 +116,13 @@ def test_equals_xgboost(rng, loss, objective, pruning, tree_method, reg_lambda, 
     signal = np.nan_to_num(np.sin(X[:, 0]), nan=1) + np.nan_to_num(X[:, 1] * X[:, 2], nan=9) / 15 - 0.8
     y = signal + rng.normal(size=3000)
     y = (y > 0).astype(float) if loss is log_loss else y
-    shared = {"max_depth": 4, "learning_rate": 0.3, "reg_lambda": reg_lambda, "reg_alpha": reg_alpha, "min_child_weight": 3.1}
+    shared = {
+        "max_depth": 4,
+        "learning_rate": 0.3,
+        "reg_lambda": reg_lambda,
+        "reg_alpha": reg_alpha,
+        "min_child_weight": 3.1,
+    }
     ours = jb.train(loss, X, y, method="newton", n_estimators=15, intercept=0, gamma=gamma, pruning=pruning, **shared)
     rows = xgboost.DMatrix(X, y, base_margin=np.zeros(3000))
     theirs = xgboost.train({"objective": objective, "tree_method": tree_method, "gamma": 2 * gamma, **shared}, rows, 15)
@@ -127,7 +141,9 @@ def test_models_are_identical_on_any_number_of_threads(rng, chosen):
     X, y = regression(150_000, 9)
     X[rng.random(X.shape) < 0.05] = np.nan
     weights = rng.uniform(size=len(y))
-    models = [jb.train(log_loss, X, y > 0, sample_weight=weights, n_estimators=4, n_jobs=n, **chosen) for n in (1, 2, 3)]
+    models = [
+        jb.train(log_loss, X, y > 0, sample_weight=weights, n_estimators=4, n_jobs=n, **chosen) for n in (1, 2, 3)
+    ]
     for model in models[1:]:
         assert_same_model(models[0], model)
         assert np.array_equal(models[0].history["train_loss"], model.history["train_loss"])
@@ -135,7 +151,10 @@ def test_models_are_identical_on_any_number_of_threads(rng, chosen):
 
 def test_sampling_follows_its_shares_and_its_seed():
     X, y = regression(1000, 10)
-    fit = {seed: jb.train(half_squared, X, y, n_estimators=8, subsample=0.5, colsample_bytree=0.3, random_state=seed) for seed in (0, 1)}
+    fit = {
+        seed: jb.train(half_squared, X, y, n_estimators=8, subsample=0.5, colsample_bytree=0.3, random_state=seed)
+        for seed in (0, 1)
+    }
     table = fit[0].trees_table()
     used = [frozenset(table["feature"][(table["tree"] == tree) & ~table["is_leaf"]]) for tree in range(8)]
     assert max(map(len, used)) == 3
@@ -146,6 +165,9 @@ def test_sampling_follows_its_shares_and_its_seed():
 
 def test_colsample_bynode_varies_the_columns_within_a_tree():
     X, _ = regression(1000, 4)
-    used = [set(jb.fit_tree(X, X[:, 0], np.ones(1000), max_depth=4, colsample_bynode=share).trees_table()["feature"]) for share in (1, 0.25)]
+    used = [
+        set(jb.fit_tree(X, X[:, 0], np.ones(1000), max_depth=4, colsample_bynode=share).trees_table()["feature"])
+        for share in (1, 0.25)
+    ]
     assert used[0] == {-1, 0}
     assert used[1] > used[0]

@@ -33,7 +33,9 @@ def test_derivatives_match_finite_differences(case, seed):
     g, h = jb.derivatives(case.loss, f=f, **rows)
     entry = rng.integers(f.size)
     nudge = step * (np.arange(f.size) == entry).reshape(f.shape)
-    assert g.flat[entry] == pytest.approx((total(case, f + nudge, rows) - total(case, f - nudge, rows)) / (2 * step), rel=1e-5, abs=1e-6)
+    assert g.flat[entry] == pytest.approx(
+        (total(case, f + nudge, rows) - total(case, f - nudge, rows)) / (2 * step), rel=1e-5, abs=1e-6
+    )
     above, below = (jb.derivatives(case.loss, f=f + side * nudge, **rows)[0].flat[entry] for side in (1, -1))
     assert h.flat[entry] == pytest.approx((above - below) / (2 * step), rel=1e-5, abs=1e-6)
 
@@ -54,7 +56,9 @@ def test_no_nearby_constant_beats_the_intercept(case):
     f = model.predict(X, raw=True)
     least = total(case, f, rows, model.params)
     for move in np.random.default_rng(0).normal(size=(6, case.loss.n_outputs)) * np.logspace(-5, 0, 6)[:, None]:
-        assert min(total(case, f + move, rows, model.params), total(case, f - move, rows, model.params)) >= least - 1e-9 * abs(least)
+        assert min(
+            total(case, f + move, rows, model.params), total(case, f - move, rows, model.params)
+        ) >= least - 1e-9 * abs(least)
 
 
 @each_loss
@@ -87,7 +91,9 @@ def test_a_hand_written_twin_gives_the_same_model():
     X, y = classification()
     twins = [jb.train(loss, X, y, n_estimators=30) for loss in (log_loss, jb.losses.logistic())]
     np.testing.assert_allclose(*(list(model.staged_predict(X, raw=True)) for model in twins), atol=1e-9)
-    assert_same_model(*(jb.train(loss, X, X[:, 0], n_estimators=30) for loss in (lambda y, f: abs(y - f), jb.losses.absolute())))
+    assert_same_model(
+        *(jb.train(loss, X, X[:, 0], n_estimators=30) for loss in (lambda y, f: abs(y - f), jb.losses.absolute()))
+    )
 
 
 @pytest.mark.parametrize(

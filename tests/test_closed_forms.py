@@ -31,11 +31,18 @@ FORMS = {
     "absolute": (absolute, REAL, lambda y, f: -np.sign(y - f), lambda y, f: 0, np.median),
     "log loss": (log_loss, BINARY, lambda y, f: sigmoid(f) - y, lambda y, f: sigmoid(f) * sigmoid(-f), log_odds),
     "binomial deviance": (
-        lambda y, f: jnp.logaddexp(0, -2 * y * f), SIGNED, deviance_g,
-        lambda y, f: abs(deviance_g(y, f)) * (2 - abs(deviance_g(y, f))), lambda y: log_odds(y) / 2,
+        lambda y, f: jnp.logaddexp(0, -2 * y * f),
+        SIGNED,
+        deviance_g,
+        lambda y, f: abs(deviance_g(y, f)) * (2 - abs(deviance_g(y, f))),
+        lambda y: log_odds(y) / 2,
     ),
     "exponential": (
-        lambda y, f: jnp.exp(-y * f), SIGNED, lambda y, f: -y * np.exp(-y * f), lambda y, f: np.exp(-y * f), lambda y: log_odds(y) / 2,
+        lambda y, f: jnp.exp(-y * f),
+        SIGNED,
+        lambda y, f: -y * np.exp(-y * f),
+        lambda y, f: np.exp(-y * f),
+        lambda y: log_odds(y) / 2,
     ),
 }
 
@@ -101,7 +108,9 @@ def test_the_leaf_minimises_the_penalised_model(G, H, reg_lambda, reg_alpha, lim
 
 COMPILED = {
     "numpy": split_gain,
-    "numba": numba.njit(lambda G_left, H_left, G, H, reg_lambda, limits: split_gain(G_left, H_left, G, H, reg_lambda, limits)),
+    "numba": numba.njit(
+        lambda G_left, H_left, G, H, reg_lambda, limits: split_gain(G_left, H_left, G, H, reg_lambda, limits)
+    ),
     "jax": jax.jit(split_gain),
 }
 
@@ -155,7 +164,9 @@ def test_similarity_scores_hold_for_squared_loss_only(seed, reg_lambda):
         chosen = ONE_STEP | {"reg_lambda": reg_lambda, "max_depth": 1, "intercept": 0, "method": "newton"}
         model = jb.train(loss, X, y, **chosen)
         left = model.apply(X)[:, 0] == 1
-        similarity = [part.sum() ** 2 / (len(part) + reg_lambda) for part in (residuals[left], residuals[~left], residuals)]
+        similarity = [
+            part.sum() ** 2 / (len(part) + reg_lambda) for part in (residuals[left], residuals[~left], residuals)
+        ]
         return 2 * model.trees_table()["gain"][0] / (similarity[0] + similarity[1] - similarity[2])
 
     assert gain_over_similarity(half_squared, y) == pytest.approx(1)

@@ -2,7 +2,19 @@
 
 import numpy as np
 import pytest
-from examples import ONE_STEP, UNREGULARISED, absolute, assert_same_model, classification, half_squared, log_loss, poisson, regression, sigmoid, two_groups
+from examples import (
+    ONE_STEP,
+    UNREGULARISED,
+    absolute,
+    assert_same_model,
+    classification,
+    half_squared,
+    log_loss,
+    poisson,
+    regression,
+    sigmoid,
+    two_groups,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
@@ -19,7 +31,9 @@ seeds = st.integers(0, 2**32)
 def test_squared_loss_equals_scikit_learn(method, shape):
     X, y = regression()
     X = X.astype(np.float32)
-    theirs = GradientBoostingRegressor(n_estimators=30, max_depth=shape["max_depth"], max_leaf_nodes=shape.get("max_leaves"), random_state=0)
+    theirs = GradientBoostingRegressor(
+        n_estimators=30, max_depth=shape["max_depth"], max_leaf_nodes=shape.get("max_leaves"), random_state=0
+    )
     ours = jb.train(half_squared, X, y, method=method, n_estimators=30, **shape, **EXACT)
     np.testing.assert_allclose(ours.predict(X), theirs.fit(X, y).predict(X), atol=1e-9)
 
@@ -29,7 +43,16 @@ def test_hybrid_equals_scikit_learns_classifier(rng, name, loss):
     X, y = classification()
     X, weights = X.astype(np.float32), rng.uniform(0.5, 2, len(y))  # unequal weights break ties between splits
     theirs = GradientBoostingClassifier(loss=name, n_estimators=30, max_depth=2, random_state=0).fit(X, y, weights)
-    ours = jb.train(loss, X, y if name == "log_loss" else 2 * y - 1, sample_weight=weights, method="hybrid", n_estimators=30, max_depth=2, **EXACT)
+    ours = jb.train(
+        loss,
+        X,
+        y if name == "log_loss" else 2 * y - 1,
+        sample_weight=weights,
+        method="hybrid",
+        n_estimators=30,
+        max_depth=2,
+        **EXACT,
+    )
     np.testing.assert_allclose(ours.predict(X, raw=True), theirs.decision_function(X), atol=1e-9)
 
 
@@ -47,7 +70,9 @@ def test_mart_leaves_are_median_residuals(seed, scale, decimals):
     y = scale * y.round(decimals)
     model = jb.train(absolute, X, y, method="mart", max_depth=3, intercept=0.1 * scale, **ONE_STEP)
     leaf = model.apply(X)[:, 0]
-    np.testing.assert_allclose(model.predict(X), [np.quantile(y[leaf == own], 0.5, method="inverted_cdf") for own in leaf], atol=1e-10 * scale)
+    np.testing.assert_allclose(
+        model.predict(X), [np.quantile(y[leaf == own], 0.5, method="inverted_cdf") for own in leaf], atol=1e-10 * scale
+    )
 
 
 @given(seed=seeds, reg_lambda=st.sampled_from([0, 3]), reg_alpha=st.sampled_from([0, 2]))
@@ -59,7 +84,10 @@ def test_exact_leaves_minimise_a_loss_that_is_no_function_of_the_residual(seed, 
     leaf, w = model.apply(X)[:, 0], model.predict(X)
     for own in np.unique(leaf):
         rows = leaf == own
-        best = minimize_scalar(lambda v, r=rows: np.sum(np.exp(offset[r] + v) - y[r] * v) + reg_lambda * v**2 / 2 + reg_alpha * abs(v), tol=1e-12)
+        best = minimize_scalar(
+            lambda v, r=rows: np.sum(np.exp(offset[r] + v) - y[r] * v) + reg_lambda * v**2 / 2 + reg_alpha * abs(v),
+            tol=1e-12,
+        )
         assert w[rows][0] == pytest.approx(best.x, abs=1e-6)
 
 
@@ -92,7 +120,7 @@ def test_pure_leaves_stay_finite_and_are_reported(method):
     X, y = two_groups([0], [1], repeat=5)
     with pytest.warns(jb.FitWarning, match="no minimiser"):
         model = jb.train(log_loss, X, y, method=method, **ONE_STEP)
-    assert np.all((10 < np.abs(model.predict(X))) & (np.abs(model.predict(X)) < 40))
+    assert np.all((np.abs(model.predict(X)) > 10) & (np.abs(model.predict(X)) < 40))
 
 
 @pytest.mark.parametrize("method", ["auto", "newton", "gradient", "hybrid", "mart", "exact", "discrete"])

@@ -47,7 +47,9 @@ def test_the_intercept_is_found_at_any_scale(rng, scale):
 def test_weights_apply_to_training_and_validation():
     X, y, weights = np.zeros((2, 1)), [0, 10], [1, 9]
     with pytest.warns(jb.FitWarning):
-        model = jb.train(half_squared, X, y, sample_weight=weights, eval_set=jb.Dataset(X, y, [3, 1]), intercept=0, **ONE_STEP)
+        model = jb.train(
+            half_squared, X, y, sample_weight=weights, eval_set=jb.Dataset(X, y, [3, 1]), intercept=0, **ONE_STEP
+        )
     np.testing.assert_allclose(model.predict(X), 9)
     assert model.history["train_loss"] == pytest.approx((81 + 9) / 20)
     assert model.history["eval_loss"] == pytest.approx((3 * 81 + 1) / 8)
@@ -66,7 +68,9 @@ def test_traces_do_not_grow_with_rounds():
 
     def count_traces(n_estimators):
         calls = []
-        jb.train(lambda y, f: calls.append(1) or jnp.abs(y - f), X, y, eval_set=(X[:50], y[:50]), n_estimators=n_estimators)
+        jb.train(
+            lambda y, f: calls.append(1) or jnp.abs(y - f), X, y, eval_set=(X[:50], y[:50]), n_estimators=n_estimators
+        )
         return len(calls)
 
     assert count_traces(2) == count_traces(40) <= 4
@@ -136,7 +140,13 @@ def test_one_nan_gradient_is_located(method):
     X, y = regression(4000)
     y[2718], weights = 77.0, np.arange(4000) > 5
     with pytest.raises(jb.FitError, match=r"round 0.*row 2718, where y = 77\.0 and f = .*usual causes"):
-        jb.train(lambda y, f: (y - f) ** 2 + jnp.sqrt(jnp.abs((y - 77) * (f + 99))), X, y, sample_weight=weights, method=method)
+        jb.train(
+            lambda y, f: (y - f) ** 2 + jnp.sqrt(jnp.abs((y - 77) * (f + 99))),
+            X,
+            y,
+            sample_weight=weights,
+            method=method,
+        )
 
 
 @pytest.mark.parametrize("method", ["auto", "newton"])

@@ -23,7 +23,9 @@ def test_history_holds_the_loss_after_each_round():
 
 
 def test_early_stopping_waits_and_predicts_with_the_best_round():
-    model = jb.train(half_squared, X, y, eval_set=(X_val, y_val), early_stopping_rounds=7, n_estimators=999, learning_rate=0.5)
+    model = jb.train(
+        half_squared, X, y, eval_set=(X_val, y_val), early_stopping_rounds=7, n_estimators=999, learning_rate=0.5
+    )
     best = model.history["eval_loss"].argmin()
     assert (model.best_iteration, model.n_rounds) == (best, best + 8)
     assert np.array_equal(model.predict(X), model.predict(X, n_rounds=best + 1))
@@ -47,16 +49,25 @@ def test_early_stopping_waits_and_predicts_with_the_best_round():
 def test_early_stopping_follows_the_metric(rng, metric, expected, pick):
     held_out, weights = classification(seed=1), rng.uniform(size=400)
     model = jb.train(
-        jb.Loss(log_loss, link="logit"), *classification(), eval_set=jb.Dataset(*held_out, weights), eval_metric=metric, early_stopping_rounds=4,
+        jb.Loss(log_loss, link="logit"),
+        *classification(),
+        eval_set=jb.Dataset(*held_out, weights),
+        eval_metric=metric,
+        early_stopping_rounds=4,
     )
     values = model.history["eval_metric"]
     assert model.best_iteration == pick(values)
-    assert values[model.best_iteration] == pytest.approx(expected(held_out[1], model.predict(held_out[0]), sample_weight=weights))
+    assert values[model.best_iteration] == pytest.approx(
+        expected(held_out[1], model.predict(held_out[0]), sample_weight=weights)
+    )
 
 
 def test_callbacks_see_each_round_and_can_stop():
     seen = []
-    callbacks = [lambda progress: progress.round == 4, lambda progress: seen.append((progress.record["train_loss"], progress.model))]
+    callbacks = [
+        lambda progress: progress.round == 4,
+        lambda progress: seen.append((progress.record["train_loss"], progress.model)),
+    ]
     model = jb.train(half_squared, X, y, callbacks=callbacks)
     assert [loss for loss, _ in seen] == model.history["train_loss"].tolist()
     assert [partial.n_rounds for _, partial in seen] == [1, 2, 3, 4, 5]
@@ -64,7 +75,12 @@ def test_callbacks_see_each_round_and_can_stop():
 
 @pytest.mark.parametrize("loss", [half_squared, absolute])
 def test_resuming_equals_an_uninterrupted_fit(loss):
-    chosen = {"subsample": 0.8, "colsample_bynode": 0.7, "offset": X[:, 4], "eval_set": jb.Dataset(X_val, y_val, offset=X_val[:, 4])}
+    chosen = {
+        "subsample": 0.8,
+        "colsample_bynode": 0.7,
+        "offset": X[:, 4],
+        "eval_set": jb.Dataset(X_val, y_val, offset=X_val[:, 4]),
+    }
     whole = jb.train(loss, X, y, n_estimators=20, **chosen)
     resumed = jb.train(loss, X, y, n_estimators=13, init_model=jb.train(loss, X, y, n_estimators=7, **chosen), **chosen)
     assert_same_model(whole, resumed)

@@ -43,7 +43,10 @@ class Booster:
         state: dict[str, Array],
     ) -> None:
         if method.leaves == "vote":  # a vote has no size to shrink, and AdaBoost has no smallest leaf
-            settings = replace(settings, **{name: 0 for name in ("reg_lambda", "min_child_weight") if getattr(settings, name) == "auto"})
+            settings = replace(
+                settings,
+                **{name: 0 for name in ("reg_lambda", "min_child_weight") if getattr(settings, name) == "auto"},
+            )
         self.objective, self.method, self.settings = objective, method, settings
         n_values = method.values_per_leaf(objective.n_outputs, settings)
         self._check_combination(shared=n_values > 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.objective.objective import Objective, Step
-from jaxboost.objective.passes import CURVATURE, N_SUMS, SLOPE, WEIGHT
+from jaxboost.objective.passes import CURVATURE, SLOPE, WEIGHT
 from jaxboost.objective.search import Minimum, Probe, Terms, minimise, settle_plateaus
 from jaxboost.objective.steps import line_search, newton_direction
 from jaxboost.tree.builder import Grown, TreeBuilder
@@ -92,7 +92,9 @@ class Leaves:
         n_outputs, n_nodes = self._is_leaf.shape
         if self.settings.hessian == "full" and n_outputs > 1:
             hessians = self.objective.leaf_hessians(self.leaf_of_row[0], n_nodes, self.in_bag)[self._is_leaf[0]]
-            return newton_direction(self._split_sums[0][:, self._is_leaf[0]].T, hessians + np.diag(self._ridge)).T.ravel()
+            return newton_direction(
+                self._split_sums[0][:, self._is_leaf[0]].T, hessians + np.diag(self._ridge)
+            ).T.ravel()
         if self._true_curvature:
             return self.fitted
         return leaf_value(self.G, self.H, self.reg_lambda, (self.settings.reg_alpha, -np.inf, np.inf))

@@ -7,8 +7,19 @@ or concave stretches. Its g and h are then those of the loss blurred over a few 
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.boosting.followers import HEAD_START, SLOWDOWN, find_followers
 from jaxboost.objective.objective import Objective
-from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, SQUARED_G, SUM_G, Scale, concentration, plain_scale, totals_of
+from jaxboost.tree.statistics import (
+    ABS_G,
+    ABS_H,
+    POSITIVE_H,
+    SQUARED_G,
+    SUM_G,
+    Scale,
+    concentration,
+    plain_scale,
+    totals_of,
+)
 
 AGREEMENT = 1.5  # the factor by which two curvatures may differ and still count as the same
 _FAR = 35.0  # times the typical Newton step: a row that asks for more has no useful curvature
@@ -18,6 +29,7 @@ _NARROWING = 0.6  # per round, unless the blur is far too wide
 _MIN_PULL_KEPT = 0.3  # of Σ|g|, at the edges of the blur
 _MAX_BIAS = 0.99  # Σg over Σ|g|, of a blurred loss
 _MAX_ATTEMPTS = 30
+_STATE = ("width", "growth", "peak_h")
 
 
 class Repair:
@@ -29,6 +41,10 @@ class Repair:
         How far to either side the loss is blurred; zero where h is trusted.
     growth : array
         The largest factor by which a step has raised h. A rare class shows its curvature only so.
+    peak_h : array
+        The largest mean h so far, per unit of weight.
+    follows : array
+        Whether the output is held back in this round; see followers.py.
     centred : array
         Whether this round's blur was so lopsided that its mean g was removed, leaving it fit for
         splits but not for leaves.
@@ -40,20 +56,24 @@ class Repair:
 
     def __init__(self, objective: Objective, state: dict[str, Array]) -> None:
         self.objective, self.damping = objective, np.zeros(objective.n_outputs)
-        self.flat = np.zeros(objective.n_outputs, bool)
-        self.centred = self.flat.copy()
-        self.growth = state.get("growth", self.damping).copy()
-        self.width = state.get("width", self.damping).copy()
+        self.width, self.growth, self.peak_h = (state.get(name, self.damping).copy() for name in _STATE)
+        self.flat = self.centred = self.follows = np.zeros(objective.n_outputs, bool)
+
+    @property
+    def rough(self) -> Array:
+        """Whether each output's h is distrusted in this round."""
+        return (self.damping > 0) & ~self.follows
 
     def state(self) -> dict[str, Array]:
         """What a later fit needs to go on exactly as this one would."""
-        return {"width": self.width.copy(), "growth": self.growth.copy()}
+        return {name: getattr(self, name).copy() for name in _STATE}
 
     def apply(self) -> Scale:
         """Repair `gh`, and return its scale."""
         objective, totals = self.objective, self.objective.current.totals
-        _, child_h, ridge_h = plain_scale(totals, objective.n_rows, self.growth)
-        weight_per_row, self.damping = objective.total_weight / objective.n_rows, np.zeros(len(totals))
+        self.follows = find_followers(totals, objective.n_rows)
+        self.peak_h = np.maximum(self.peak_h, totals[:, POSITIVE_H] / objective.total_weight)
+        self.damping, self.width = self.follows * SLOWDOWN * self.peak_h, self.width * ~self.follows
         dead, flat_h = np.transpose([self._survey(output) for output in range(len(totals))])
         dead, self.flat = dead > 0, ~np.isnan(flat_h)
         if objective.loss.scope != "row":  # blurring every row at once says little about any one
@@ -64,20 +84,37 @@ class Repair:
             for output in np.flatnonzero(self.width):
                 curvature = totals[output, POSITIVE_H] or totals[output, ABS_G] / self.width[output]
                 self.damping[output] = curvature / objective.total_weight / 2
-        for output, total in enumerate(objective.current.totals.tolist()):
-            if self.damping[output]:
+        self.centred = (self.width > 0) & (np.abs(totals[:, SUM_G]) > _MAX_BIAS * totals[:, ABS_G])
+        to_repair = np.flatnonzero((self.damping > 0) | ~(totals[:, ABS_H] <= totals[:, POSITIVE_H]))
+        for output in to_repair:
+            kept = 0.0 if self.follows[output] else 0.5 if self.damping[output] else 1.0
+            objective.damp(
+                output,
+                kept,
+                self.damping[output],
+                totals[output, SUM_G] / objective.total_weight * self.centred[output],
+            )
+        return Scale(totals_of(objective.gh) if len(to_repair) else totals, *self._row_curvatures(flat_h))
+
+    def _row_curvatures(self, flat_h: Array) -> tuple[Array, Array]:
+        """What "auto" is relative to, for `min_child_weight` and for `reg_lambda`."""
+        totals, n_rows = self.objective.current.totals, self.objective.n_rows
+        _, child_h, ridge_h = plain_scale(totals, n_rows, self.growth)
+        weight_per_row = self.objective.total_weight / n_rows
+        for output in np.flatnonzero(self.flat | (self.damping > 0)):
+            if self.follows[output]:
+                child_h[output] = ridge_h[output] = self.damping[output] * weight_per_row
+            elif self.damping[output]:
                 # Where few rows hold the gradient, as for an extreme quantile, leaves need more shrinking.
-                scarcity = min(concentration(total[SQUARED_G], total[ABS_G], objective.n_rows), 9) ** 0.5
+                scarcity = min(concentration(*totals[output, [SQUARED_G, ABS_G]].tolist(), n_rows), 9) ** 0.5
                 child_h[output] = 2 * self.damping[output] * weight_per_row
                 ridge_h[output] = scarcity * child_h[output]
-            elif self.flat[output]:  # small counts beside large ones: do not regularise them to a standstill
+            else:  # small counts beside large ones: do not regularise them to a standstill
                 child_h[output] = ridge_h[output] = flat_h[output] * weight_per_row
-        to_repair = np.flatnonzero((self.damping > 0) | ~(totals[:, ABS_H] <= totals[:, POSITIVE_H]))
-        self.centred = (self.width > 0) & (np.abs(totals[:, SUM_G]) > _MAX_BIAS * totals[:, ABS_G])
-        for output in to_repair:
-            mean_g = totals[output, SUM_G] / objective.total_weight * self.centred[output]
-            objective.damp(output, 0.5 if self.damping[output] else 1.0, self.damping[output], mean_g)
-        return Scale(totals_of(objective.gh) if len(to_repair) else totals, child_h, ridge_h)
+        if self.follows.any():
+            child_h[~self.follows] /= HEAD_START
+            ridge_h[~self.follows] /= HEAD_START
+        return child_h, ridge_h
 
     def note_growth(self, found: Array, assumed: Array) -> None:
         """Take in Σ hΔ² after and before a step that failed."""
@@ -96,9 +133,13 @@ class Repair:
         """Whether much of the gradient is on rows without curvature; and if on flat rows, their mean h."""
         objective = self.objective
         pull, curvature = objective.current.totals[output, [ABS_G, POSITIVE_H]].tolist()
+        if self.follows[output]:
+            return False, np.nan
         if not (pull and curvature):
             return pull > 0, 0.0 if pull else np.nan
-        flat_pull, dead_pull, flat_h, flat_weight = objective.survey(output, _FAR * pull / curvature, curvature / objective.total_weight / 2)
+        flat_pull, dead_pull, flat_h, flat_weight = objective.survey(
+            output, _FAR * pull / curvature, curvature / objective.total_weight / 2
+        )
         if flat_pull <= _MAX_FLAT_SHARE * pull:
             return False, np.nan
         return dead_pull > flat_pull / 2, flat_h / flat_weight

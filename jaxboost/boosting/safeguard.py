@@ -19,16 +19,21 @@ _ROUNDING = 1e-13
 
 def safeguarded_step(leaves: Leaves, repair: Repair) -> tuple[Step, Proposal]:
     """Value the leaves, and return a step that does not raise the loss."""
-    objective, rough, by_row = leaves.objective, repair.damping > 0, leaves.objective.loss.scope == "row"
+    objective, rough, by_row = leaves.objective, repair.rough, leaves.objective.loss.scope == "row"
     jointly = leaves.settings.hessian == "full" and objective.n_outputs > 1 and not rough.any()
     values, searched = leaves.newton() if jointly else leaves.fitted, bool(repair.centred.any())
     if searched:
         values = _search(leaves, values, rough, rough)
     step = leaves.step(values)
     proposal = objective.propose(step)
-    if not (searched or _holds(objective, proposal, blurred=by_row and rough.any(), jointly=jointly) or _is_faulty(objective, proposal)):
+    if not (
+        searched
+        or _holds(objective, proposal, ~repair.follows, blurred=by_row and rough.any(), jointly=jointly)
+        or _is_faulty(objective, proposal)
+    ):
         before, after, assumed, found = proposal.along.T
-        met, doubted = after - before, rough | ~_agree(found, assumed) | (objective.n_outputs == 1)
+        met, alone = after - before, np.sum(~repair.follows) == 1
+        doubted = (rough | ~_agree(found, assumed) | alone) & ~repair.follows
         if proposal.is_finite and not doubted.any() and met.sum() > 0:  # the outputs only got in each other's way
             values = values * min(assumed.sum() / met.sum(), 1.0)
         elif jointly or not by_row:
@@ -51,11 +56,11 @@ def safeguarded_step(leaves: Leaves, repair: Repair) -> tuple[Step, Proposal]:
     return _descend(leaves, step, proposal)
 
 
-def _holds(objective: Objective, proposal: Proposal, *, blurred: bool, jointly: bool) -> bool:
-    """Whether the quadratic model described the step well enough."""
+def _holds(objective: Objective, proposal: Proposal, checked: Array, *, blurred: bool, jointly: bool) -> bool:
+    """Whether the quadratic model described the `checked` outputs' step well enough."""
     if not proposal.is_finite:
         return False
-    slope_before, slope_after, assumed, _ = proposal.along.sum(axis=0).tolist()
+    slope_before, slope_after, assumed, _ = proposal.along[checked].sum(axis=0).tolist()
     promised, met = -slope_before - assumed / 2, slope_after - slope_before
     if blurred:
         return objective.current.loss - proposal.loss >= _MIN_DELIVERED * promised > 0
@@ -91,7 +96,9 @@ def _descend(leaves: Leaves, step: Step, proposal: Proposal) -> tuple[Step, Prop
     for n_halvings in range(_MAX_HALVINGS + 1):
         if proposal.loss <= highest:
             break
-        hopeless = proposal.is_finite and (n_halvings == _MAX_HALVINGS or proposal.loss - highest <= _ROUNDING * abs(highest))
+        hopeless = proposal.is_finite and (
+            n_halvings == _MAX_HALVINGS or proposal.loss - highest <= _ROUNDING * abs(highest)
+        )
         share = 0.0 if hopeless else share / 2
         proposal = objective.propose(Step(step.leaves, share * step.values))
     leaves.record["step_share"] = share

@@ -19,7 +19,7 @@ def vote(leaves: Leaves) -> Array | None:
     if objective.n_outputs == 1:
         votes, span, n_sides = np.where(G[0] < -_ROUNDING * np.abs(G).max(), 1.0, -1.0), 2.0, 2
     else:
-        winner = np.argmax(G <= G.min(axis=0) + _ROUNDING * np.abs(G).max(axis=0), axis=0)
+        winner = np.argmax(G.min(axis=0) + _ROUNDING * np.abs(G).max(axis=0) >= G, axis=0)
         votes, span, n_sides = (np.arange(len(G))[:, None] == winner).ravel().astype(np.float64), 1.0, len(G)
 
     g, step = objective.gh[:, :, 0], leaves.spread(votes)

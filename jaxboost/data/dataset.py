@@ -53,7 +53,7 @@ def _read_groups(given: Any, n_rows: int) -> Array:
     require_length("groups (a label per row, not the groups' sizes)", len(groups), n_rows)
     column = groups if groups.dtype.kind in "biuf" else read_objects(groups.astype(object), "groups")
     keys = column.indices if isinstance(column, Labels) else column
-    present = keys >= 0 if isinstance(column, Labels) else np.ma.filled(keys == keys, False)  # noqa: PLR0124
+    present = keys >= 0 if isinstance(column, Labels) else np.ma.filled(keys == keys, False)
     require_all("groups", groups, present, "must not be missing", "Give every row a group.")
     return np.unique(keys, return_inverse=True)[1]
 

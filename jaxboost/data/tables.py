@@ -149,4 +149,4 @@ def whole_numbers(values: Array, missing: Array) -> Array:
 
 def _is_missing(cell: Any) -> bool:
     # NaN and NaT differ from themselves, and pandas' NA does not know.
-    return cell is None or (same := cell == cell) is not True and same is not np.True_  # noqa: PLR0124
+    return cell is None or (same := cell == cell) is not True and same is not np.True_

@@ -58,7 +58,9 @@ def focal(gamma: float = 2.0, alpha: float | None = None) -> Loss:
 
     def loss(y: Array, f: Array) -> Array:
         if_one, if_zero = softplus(-f), softplus(f)  # −log p and −log(1 − p)
-        return positive * y * jnp.exp(-gamma * if_zero) * if_one + negative * (1 - y) * jnp.exp(-gamma * if_one) * if_zero
+        return (
+            positive * y * jnp.exp(-gamma * if_zero) * if_one + negative * (1 - y) * jnp.exp(-gamma * if_one) * if_zero
+        )
 
     return Loss(loss, link="logit", target="binary")
 

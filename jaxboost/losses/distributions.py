@@ -39,7 +39,9 @@ def multi_quantile(alphas: Sequence[float] = (0.1, 0.5, 0.9)) -> Loss:
     levels = np.array(alphas, np.float64)
     if levels.size < 2 or not np.all(np.diff([0, *levels, 1]) > 0):
         raise ValueError(f"alphas must be two or more increasing numbers between 0 and 1, not {alphas!r}.")
-    return Loss(lambda y, f: jnp.maximum(levels * (y - f), (levels - 1) * (y - f)).sum(), n_outputs=len(levels), link="sorted")
+    return Loss(
+        lambda y, f: jnp.maximum(levels * (y - f), (levels - 1) * (y - f)).sum(), n_outputs=len(levels), link="sorted"
+    )
 
 
 @factory
@@ -55,7 +57,9 @@ def gaussian() -> Loss:
 @factory
 def laplace() -> Loss:
     """A Laplace distribution. Predicts the median and the scale."""
-    return Loss(lambda y, f: jnp.abs(y - f[0]) * jnp.exp(-f[1]) + f[1] + np.log(2), n_outputs=2, link=_LOCATION_AND_SCALE)
+    return Loss(
+        lambda y, f: jnp.abs(y - f[0]) * jnp.exp(-f[1]) + f[1] + np.log(2), n_outputs=2, link=_LOCATION_AND_SCALE
+    )
 
 
 @factory

@@ -29,7 +29,7 @@ def compile_for(function: Callable[..., Any], *args: Any) -> Callable[..., Any]:
             'Start workers with joblib or multiprocessing.get_context("spawn").'
         )
     with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
-        traced = jax.jit(lambda *args: function(*args)).trace(*args)  # noqa: PLW0108
+        traced = jax.jit(lambda *args: function(*args)).trace(*args)
         key = _fingerprint(traced.jaxpr, f"{traced.in_tree} {traced.out_tree}")
         with _lock:
             executable = _executables.pop(key, None) or traced.lower().compile(_OPTIONS)

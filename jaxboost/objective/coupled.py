@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -58,7 +57,9 @@ class CoupledForm(Form):
         """One probe with random signs estimates h at the cost of a gradient."""
         return self._spread(autodiff.probed, scores, params, self._signs)
 
-    def run(self, derivative: autodiff.Derivative, chunk: int, scores: Array, params: Params, *shared: Array) -> list[Array]:
+    def run(
+        self, derivative: autodiff.Derivative, chunk: int, scores: Array, params: Params, *shared: Array
+    ) -> list[Array]:
         if derivative is not autodiff.diagonal:
             return self._spread(derivative, scores, params, *(direction.T for direction in shared))
         # Probing one position of every group at a time gives the diagonal exactly.
@@ -86,7 +87,9 @@ class CoupledForm(Form):
 
         def on_group(rows: Any, params: Params) -> Any:
             f, inputs, along = rows
-            return derivative(lambda f: call_loss(self.loss, inputs, params, self._as_f(f)), f, *[along][: len(direction)])
+            return derivative(
+                lambda f: call_loss(self.loss, inputs, params, self._as_f(f)), f, *[along][: len(direction)]
+            )
 
         by_row: list[Array] = []
         for stack, results in self._evaluate(derivative, on_group, scores, params, *direction or [self._signs]):
@@ -94,11 +97,17 @@ class CoupledForm(Form):
             rows = stack.rows[is_real]
             by_row = by_row or [np.empty(scores.shape if result.ndim > 1 else self.n_rows) for result in results]
             for target, result in zip(by_row, results, strict=True):
-                shares = result[is_real].T if result.ndim > 1 else np.repeat(result / np.maximum(stack.lengths, 1), stack.lengths)
+                shares = (
+                    result[is_real].T
+                    if result.ndim > 1
+                    else np.repeat(result / np.maximum(stack.lengths, 1), stack.lengths)
+                )
                 target[..., rows] = shares
         return by_row
 
-    def _evaluate(self, key: Any, on_group: Callable[..., Any], scores: Array, params: Params, direction: Array) -> list[tuple[Stack, list[Array]]]:
+    def _evaluate(
+        self, key: Any, on_group: Callable[..., Any], scores: Array, params: Params, direction: Array
+    ) -> list[tuple[Stack, list[Array]]]:
         if key not in self._padded:
             self._padded[key] = self._try_padding(on_group, params)
         padded = self._padded[key]
@@ -149,7 +158,10 @@ class CoupledForm(Form):
     def _check_weights(self, targets: Targets, groups: Array) -> None:
         if targets.weights is not None:
             require_all(
-                "sample_weight", targets.weights, targets.weights == targets.weights[self._order[self._starts]][groups],
+                "sample_weight",
+                targets.weights,
+                targets.weights == targets.weights[self._order[self._starts]][groups],
                 f"multiplies the loss of a whole {self.loss.scope}, so it must be equal within one",
-                "To weight single rows, pass the weights in data and use them in the loss.", targets.row_ids,
+                "To weight single rows, pass the weights in data and use them in the loss.",
+                targets.row_ids,
             )

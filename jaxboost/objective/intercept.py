@@ -86,7 +86,7 @@ def _step_jointly(objective: Objective) -> Array:
     moved, last_gain = np.zeros(objective.n_outputs), np.inf
     for _ in range(_MAX_JOINT_STEPS):
         G, H = objective.gh[:, :, 0].sum(axis=1), objective.gh[:, :, 1].sum(axis=1)
-        if not np.all((H > 0) & (H < np.inf)) or np.all(np.abs(G) <= _SETTLED * objective.current.totals[:, ABS_G]):
+        if not np.all((H > 0) & (np.inf > H)) or np.all(np.abs(G) <= _SETTLED * objective.current.totals[:, ABS_G]):
             break
         if (gain := G @ (G / H)) > last_gain / 2:
             break

@@ -1,7 +1,6 @@
 """A loss at the current scores of a set of rows, and trial steps from there."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -146,7 +145,9 @@ class Objective(Scores):
         leaf = step.leaves[output % len(step.leaves)]
 
         def add(chunk: int, rows: slice) -> None:
-            passes.sum_by_leaf(*self._for_output(step, output, chunk), self._bagged(chunk, in_bag), leaf[rows], sums[chunk])
+            passes.sum_by_leaf(
+                *self._for_output(step, output, chunk), self._bagged(chunk, in_bag), leaf[rows], sums[chunk]
+            )
 
         self._each_chunk(add)
         return _add_up(sums)
@@ -185,7 +186,9 @@ class Objective(Scores):
 
         def blend(chunk: int, rows: slice) -> float:
             low, high = (self._for_output(step, output, chunk) for step in steps)
-            return passes.blend(low[0], high[0], low[1], high[1], width, self.form.weights[chunk], self.gh[output, rows].ravel())
+            return passes.blend(
+                low[0], high[0], low[1], high[1], width, self.form.weights[chunk], self.gh[output, rows].ravel()
+            )
 
         return sum(self._each_chunk(blend))
 
@@ -195,12 +198,16 @@ class Objective(Scores):
         if self.n_outputs == 1 or self.loss.scope != "row":
             losses, g, h = self.form.for_training(chunk, moved, self.params)
             return losses, g[output], h[output]
-        return tuple(self.form.run(autodiff.along, chunk, moved, self.params, 1.0 * (np.arange(self.n_outputs) == output)))
+        return tuple(
+            self.form.run(autodiff.along, chunk, moved, self.params, 1.0 * (np.arange(self.n_outputs) == output))
+        )
 
     def damp(self, output: int, kept: float, damping: float, mean_g: float) -> None:
         """Adjust one output in `gh`; see `passes.damp`."""
         self._each_chunk(
-            lambda chunk, rows: passes.damp(self.gh[output, rows].ravel(), self.form.weights[chunk], kept, damping, mean_g)
+            lambda chunk, rows: passes.damp(
+                self.gh[output, rows].ravel(), self.form.weights[chunk], kept, damping, mean_g
+            )
         )
 
     def survey(self, output: int, radius: float, low_h: float) -> list[float]:

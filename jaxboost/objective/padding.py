@@ -20,7 +20,16 @@ _REARRANGING = {
     "broadcast_in_dim", "concatenate", "dynamic_slice", "dynamic_update_slice", "iota", "pad", "reshape",
     "slice", "split", "squeeze", "stack", "transpose", "unstack",
 }  # fmt: skip
-_ELEMENTWISE_PARAMS = {"accuracy", "new_dtype", "out_dtype", "out_sharding", "rounding_method", "sharding", "weak_type", "y"}
+_ELEMENTWISE_PARAMS = {
+    "accuracy",
+    "new_dtype",
+    "out_dtype",
+    "out_sharding",
+    "rounding_method",
+    "sharding",
+    "weak_type",
+    "y",
+}
 # What a padded entry must be for each operation to pass over it.
 _NEUTRAL = {
     **dict.fromkeys(["reduce_sum", "cumsum", "reduce_or"], 0),
@@ -125,7 +134,9 @@ def _ragged_axes(variable: Any, operation: str) -> set[int]:
 def _keeps_rows_apart(equation: Any) -> bool:
     name, params = equation.primitive.name, equation.params
     if name == "reshape":  # rows may gain or lose axes of size one, and no more
-        before, after = ([str(size) for size in each.aval.shape if size != 1] for each in (equation.invars[0], equation.outvars[0]))
+        before, after = (
+            [str(size) for size in each.aval.shape if size != 1] for each in (equation.invars[0], equation.outvars[0])
+        )
         return before == after and params.get("dimensions") is None
     if name == "slice":
         return not any(map(export.is_symbolic_dim, params["start_indices"]))

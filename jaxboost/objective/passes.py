@@ -40,7 +40,13 @@ def weighted_sum(losses: Array, weights: Array) -> float:
 def store(g: Array, h: Array, weights: Array, scores: Array, moved: Array, start: int, gh: Array, along: Array) -> None:
     """Replace `gh` with the weighted g and h at `moved`, comparing old and new along the step."""
     for output in range(len(gh)):
-        pairs, new_g, new_h, before, after = gh[output][2 * start :], g[output], h[output], scores[output], moved[output]
+        pairs, new_g, new_h, before, after = (
+            gh[output][2 * start :],
+            g[output],
+            h[output],
+            scores[output],
+            moved[output],
+        )
         slope_before = slope_after = curvature_before = curvature_after = 0.0
         for row in range(len(weights)):
             step, weighted_g, weighted_h = (
@@ -106,7 +112,9 @@ def sum_matrices_by_leaf(matrices: Array, weights: Array, leaf: Array, sums: Arr
 
 
 @summing_kernel
-def blend(low_losses: Array, high_losses: Array, low_g: Array, high_g: Array, width: float, weights: Array, pairs: Array) -> float:
+def blend(
+    low_losses: Array, high_losses: Array, low_g: Array, high_g: Array, width: float, weights: Array, pairs: Array
+) -> float:
     """Store g and h of the loss averaged over `width` to either side, from L and g at the two ends.
 
     Returns Σ|g|, averaged over the two ends.
@@ -116,7 +124,10 @@ def blend(low_losses: Array, high_losses: Array, low_g: Array, high_g: Array, wi
         per_length = weights[row] / (2 * width)
         g, h = per_length * (high_losses[row] - low_losses[row]), per_length * (high_g[row] - low_g[row])
         within_domain = abs(g) + abs(h) < np.inf
-        pairs[2 * row], pairs[2 * row + 1] = g if within_domain else pairs[2 * row], h if within_domain else pairs[2 * row + 1]
+        pairs[2 * row], pairs[2 * row + 1] = (
+            g if within_domain else pairs[2 * row],
+            h if within_domain else pairs[2 * row + 1],
+        )
         pull += weights[row] * (abs(low_g[row]) + abs(high_g[row])) / 2
     return pull
 

@@ -91,7 +91,11 @@ def settle_plateaus(probe: Probe, minimum: Array, terms: Terms, sides: tuple[int
     flat = (sums[:, CURVATURE] == 0) & (sums[:, ABS_SLOPE] > 0)
     tilt = np.where(flat, 1e-9 * sums[:, ABS_SLOPE], 0.0)
     try:
-        ends = [minimise(lambda w: probe(minimum + w), sums, terms, tilt=-side * tilt).position for side in sides if flat.any()]
+        ends = [
+            minimise(lambda w: probe(minimum + w), sums, terms, tilt=-side * tilt).position
+            for side in sides
+            if flat.any()
+        ]
     except FitError:  # the plateau has no end on that side
         return minimum
     return minimum + np.where(flat, sum(ends) / len(sides), 0.0)

@@ -101,7 +101,11 @@ class TreeBuilder:
         scale = math.ldexp(1.0, min(-math.frexp(max(total[ABS_G] for total in own_totals))[1], 1000))
         relative = settings.min_child_weight == "auto"
         # Just under a whole number of rows, so that rounding cannot decide.
-        min_cover = AUTO_CHILD_ROWS * self._smallness * (1 - 1e-7) if relative else max(scale * float(settings.min_child_weight), _TINY)
+        min_cover = (
+            AUTO_CHILD_ROWS * self._smallness * (1 - 1e-7)
+            if relative
+            else max(scale * float(settings.min_child_weight), _TINY)
+        )
         state["scale"], state["min_cover"], state["max_step"] = scale, min_cover, max_step
         state["gamma"], state["reg_alpha"] = scale * settings.gamma * gain_unit, scale * settings.reg_alpha
         state["seed"] = self._round_seed + 1 + first

@@ -38,7 +38,9 @@ def harvest(
             node.cover += H / scale / len(values)
             if grown.left == 0:
                 sums[0, output, index], sums[1, output, index] = G / scale, H / scale
-                values[output, index] = leaf_value(G, H, growth.outputs[output].reg_lambda, node_limits(growth, source, output))
+                values[output, index] = leaf_value(
+                    G, H, growth.outputs[output].reg_lambda, node_limits(growth, source, output)
+                )
         if grown.left == 0:
             continue
         node.left, node.column, node.gain = n_queued, grown.column, grown.gain / scale

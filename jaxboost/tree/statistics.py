@@ -8,7 +8,7 @@ from jaxboost.arrays import Array
 from jaxboost.native.jit import summing_kernel
 
 # Columns of a totals array, shape (n_outputs, N_TOTALS)
-SUM_G, ABS_G, ABS_H, SQUARED_G, SQUARED_H, POSITIVE_H, N_NONPOSITIVE_H = range(N_TOTALS := 7)
+SUM_G, ABS_G, ABS_H, SQUARED_G, SQUARED_H, G_TIMES_H, POSITIVE_H, N_NONPOSITIVE_H = range(N_TOTALS := 8)
 _NORMAL_CONCENTRATION = np.pi / 2  # of normally distributed residuals
 
 
@@ -17,14 +17,17 @@ def add_totals(gh: Array, start: int, stop: int, totals: Array) -> None:
     """Add rows `start:stop` of `gh`, flattened to shape (n_outputs, 2 * n_rows), to `totals`."""
     for output in range(len(gh)):
         pairs = gh[output][2 * start :]
-        sum_g = abs_g = abs_h = squared_g = squared_h = positive_h = n_nonpositive = 0.0
+        sum_g = abs_g = abs_h = squared_g = squared_h = g_times_h = positive_h = n_nonpositive = 0.0
         for row in range(stop - start):
             g, h = pairs[2 * row], pairs[2 * row + 1]
             sum_g, abs_g, abs_h, squared_g = sum_g + g, abs_g + abs(g), abs_h + abs(h), squared_g + g * g
             usable_h = h if (h > 0) & (h < np.inf) else 0.0
             positive_h, squared_h = positive_h + usable_h, squared_h + usable_h * usable_h
+            g_times_h += g * usable_h
             n_nonpositive += 1.0 if h <= 0 else 0.0
-        for column, total in enumerate((sum_g, abs_g, abs_h, squared_g, squared_h, positive_h, n_nonpositive)):
+        for column, total in enumerate(
+            (sum_g, abs_g, abs_h, squared_g, squared_h, g_times_h, positive_h, n_nonpositive)
+        ):
             totals[output, column] += total
 
 

@@ -17,7 +17,15 @@ _RUN = 64  # rows added between bursts of prefetching
 
 @inline
 def add_rows(
-    growth: Growth, rows: Rows, layout: Layout, members: Array, first: int, stop: int, first_output: int, histogram: Array, scratch: Scratch
+    growth: Growth,
+    rows: Rows,
+    layout: Layout,
+    members: Array,
+    first: int,
+    stop: int,
+    first_output: int,
+    histogram: Array,
+    scratch: Scratch,
 ) -> None:
     """Add rows to at most `STRETCH` of a histogram's columns.
 

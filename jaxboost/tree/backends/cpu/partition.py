@@ -41,7 +41,11 @@ def partition_chunk(growth: Growth, rows: Rows, node: int, chunk: int, sides: Ar
     lefts, rights, flags, n_right = sides[0], sides[1], sides[2].view(np.uint8), np.uint64(0)
     # Deciding first keeps the slow loads out of the chain of positions below.
     for position in range(len(members)):
-        flags[position] = goes_right(column[members[position]], split, right_bins) if categorical else above_cut(column[members[position]], cut, missing_left)
+        flags[position] = (
+            goes_right(column[members[position]], split, right_bins)
+            if categorical
+            else above_cut(column[members[position]], cut, missing_left)
+        )
     for position in range(len(members)):
         # Writing to both sides and advancing one avoids a branch that cannot be predicted.
         lefts[np.uint64(position) - n_right] = rights[n_right] = members[position]

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.settings import MAX_BINS
 from jaxboost.native.instructions import float_bits
 from jaxboost.native.jit import inline, subroutine
+from jaxboost.settings import MAX_BINS
 from jaxboost.tree.backends.cpu.categories import mark_right_bins, selection_bias, sort_categories
 from jaxboost.tree.backends.cpu.workspace import Layout, Scratch
 from jaxboost.tree.formulas import Limits, leaf_score, leaf_value, split_gain
@@ -22,7 +22,9 @@ _ROUNDING_ERROR = 2.0**-48  # of a gain, relative to the node's score
 
 
 @inline
-def scan_column(growth: Growth, layout: Layout, node: int, histogram: Array, column: int, best: Any, scratch: Scratch) -> None:
+def scan_column(
+    growth: Growth, layout: Layout, node: int, histogram: Array, column: int, best: Any, scratch: Scratch
+) -> None:
     """Replace the candidate `best` if this column has a better split."""
     start, stop = layout.starts[column], layout.starts[column + 1]
     n_cells, n_passes, handicap = (stop - start) // 2, 1, 0.0
@@ -79,7 +81,9 @@ def _best_cut(cells: Array, n_cuts: int, moved: tuple[float, float], scan: _Scan
         if extras is not None:
             direction, carry, gains, covers = extras
             if direction:
-                rise = leaf_value(G - G_left, H - H_left, reg_lambda, limits) - leaf_value(G_left, H_left, reg_lambda, limits)
+                rise = leaf_value(G - G_left, H - H_left, reg_lambda, limits) - leaf_value(
+                    G_left, H_left, reg_lambda, limits
+                )
                 gain = gain if direction * rise >= 0 else -np.inf
             gain, left_cover = gain + (gains[cut] if carry else 0.0), left_cover + (covers[cut] if carry else 0.0)
             gains[cut], covers[cut] = gain, left_cover
@@ -105,7 +109,9 @@ def record_split(growth: Growth, layout: Layout, node: int, histogram: Array, be
         for part in range(2):
             sums[1, output, part] = cells[2 * best.cut + part] - (0.0 if best.missing_left else cells[part])
         G_left, H_left, G, H = sums[1, output, 0], sums[1, output, 1], sums[0, output, 0], sums[0, output, 1]
-        split.gain += split_gain(G_left, H_left, G, H, growth.outputs[output].reg_lambda, node_limits(growth, node, output))
+        split.gain += split_gain(
+            G_left, H_left, G, H, growth.outputs[output].reg_lambda, node_limits(growth, node, output)
+        )
         left_excess += (H_left - (H - H_left) * (1 - 1e-9)) * growth.outputs[output].cover_per_h
     if not has_missing and (best.cut or split.categorical):
         split.missing_left = left_excess >= 0  # with nothing to learn from, join the heavier child

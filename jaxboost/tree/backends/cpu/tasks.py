@@ -48,12 +48,18 @@ def run_task(work: Workspace, phase: int, task: int, first_job: int, first_outpu
         histogram, first, stop = work.histograms[thread], 0, len(layout.n_bins)
         members = node_rows(growth, rows, node)[task * CHUNK : (task + 1) * CHUNK]
     else:
-        histogram, first, stop = work.histograms[rows.places[node, SLOT]], layout.blocks[block], layout.blocks[block + 1]
+        histogram, first, stop = (
+            work.histograms[rows.places[node, SLOT]],
+            layout.blocks[block],
+            layout.blocks[block + 1],
+        )
         members = node_rows(growth, rows, node)
         _start_block(work, histogram, block, len(work.scratch.rows) if phase == MERGE_AND_SCAN else 0)
     if phase != MERGE_AND_SCAN:
         for column in range(first, stop, STRETCH):
-            add_rows(growth, rows, layout, members, column, min(column + STRETCH, stop), first_output, histogram, scratch)
+            add_rows(
+                growth, rows, layout, members, column, min(column + STRETCH, stop), first_output, histogram, scratch
+            )
     if phase != FILL:
         _scan_block(work, job, block, scratch)
 

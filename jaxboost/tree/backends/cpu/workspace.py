@@ -85,7 +85,14 @@ def allocate(table: BinnedTable, growth: Growth, gh: Array, lists: Array, n_thre
     n_slots = n_threads + 2 * max_batch + min(len(growth.nodes) // 2, _POOL_BYTES // n_bytes)
     return Workspace(
         growth,
-        Rows(table.by_row, table.by_column, gh, lists, np.zeros((len(growth.nodes), 8), np.int64), table.by_row.nbytes + gh[0].nbytes > _CACHE_BYTES),
+        Rows(
+            table.by_row,
+            table.by_column,
+            gh,
+            lists,
+            np.zeros((len(growth.nodes), 8), np.int64),
+            table.by_row.nbytes + gh[0].nbytes > _CACHE_BYTES,
+        ),
         Layout(starts, table.bins.n_bins, table.bins.categorical, blocks),
         Scratch(
             np.empty((n_threads, GATHERED * STRETCH), table.by_row.dtype),
