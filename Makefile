@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-bounds lint benchmark
 
 demo: .venv/has-sklearn
 	$(BIN)/python losses/asymmetric_cost.py
 
 test: .venv/has-test
 	$(BIN)/python -m pytest -q -n 2
+
+test-bounds: .venv/has-test
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q -n 2
 
 lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff check .

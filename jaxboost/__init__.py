@@ -22,6 +22,12 @@ _HOMES = {
     "mean_loss": "objective.inspection",
     "row_weights": "objective.inspection",
     "fit_tree": "boosting.single_tree",
+    "load": "model.files",
+    "xgboost_objective": "objective.bridges",
+    "lightgbm_objective": "objective.bridges",
+    "AdaBoostClassifier": "estimators.adaboost",
+    "JaxBoostClassifier": "estimators.classifier",
+    "JaxBoostRegressor": "estimators.regressor",
     "train": "boosting.train",
 }
 _MODULES = ("losses",)

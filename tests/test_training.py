@@ -138,7 +138,7 @@ def with_bad_row(values, bad):
         ({"subsample": 0}, r"subsample must be a number in \(0, 1\]"),
         ({"method": "newtn"}, "Did you mean 'newton'"),
         ({"early_stopping_rounds": 5}, "Pass eval_set"),
-        ({"eval_set": (X_val[:, :3], y_val)}, "eval_set: X has 3 columns"),
+        ({"eval_set": (X_val[:, :3], y_val)}, "eval_set: X has 3 features"),
         ({"eval_set": (X_val, with_bad_row(y_val, np.nan))}, "eval_set: y must be finite, but row 17"),
         ({"eval_set": [(X, y), (X_val, y_val)]}, "one pair"),
         ({"eval_set": (X_val, y_val), "offset": y}, "eval_set needs one"),

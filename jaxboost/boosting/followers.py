@@ -11,7 +11,8 @@ from jaxboost.arrays import Array
 from jaxboost.tree.statistics import G_TIMES_H, POSITIVE_H, SQUARED_G, SQUARED_H, SUM_G
 
 SLOWDOWN = 4.0  # a follower's h is this times the largest mean h that it has had
-HEAD_START = 5.0  # the other outputs' regularisation is divided by this
+_HEAD_START = 3.0
+_SAMPLE_ROWS = 2000
 _NOISY, _CLEAN = 0.5, 0.25  # squared correlations of g and h
 
 
@@ -26,3 +27,13 @@ def find_followers(totals: Array, n_rows: int) -> Array:
         shared = covariance / (totals[:, SQUARED_G] - G * G / n_rows) * (covariance / spread_of_h)
         shared[~(spread_of_h > 1e-9 * totals[:, SQUARED_H])] = 0.0
     return (shared > _NOISY) & (shared < _CLEAN).any()
+
+
+def leading_curvature(h: Array) -> float:
+    """The row curvature by which an output that others follow is regularised.
+
+    It is low, so that this output gets ahead, and not a mean, which the rows of least spread dominate.
+    """
+    sample = h[:: -(-len(h) // _SAMPLE_ROWS)]
+    sample = sample[sample > 0]
+    return float(np.partition(sample, len(sample) // 4)[len(sample) // 4]) / _HEAD_START if len(sample) else np.inf

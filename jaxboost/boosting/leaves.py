@@ -12,6 +12,7 @@ from jaxboost.objective.steps import line_search, newton_direction
 from jaxboost.tree.builder import Grown, TreeBuilder
 from jaxboost.tree.constraints import enforce_monotone
 from jaxboost.tree.formulas import leaf_value
+from jaxboost.tree.regularisation import ridge
 from jaxboost.tree.tree import Tree
 
 
@@ -49,7 +50,7 @@ class Leaves:
         self.record: dict[str, float] = {}
         self.stop, self.endless = "", False
         self._grown, self._builder, self._true_curvature = grown, builder, true_curvature
-        self._ridge = builder.ridge(mean_h)
+        self._ridge = ridge(self.settings, mean_h, objective.n_rows)
         shape = objective.n_outputs, max(len(each.tree.nodes) for each in grown)
         self._is_leaf, values, self._split_sums = np.zeros(shape, bool), np.zeros(shape), np.zeros((2, *shape))
         for tree, sums in grown:

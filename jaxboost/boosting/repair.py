@@ -7,7 +7,7 @@ or concave stretches. Its g and h are then those of the loss blurred over a few 
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.boosting.followers import HEAD_START, SLOWDOWN, find_followers
+from jaxboost.boosting.followers import SLOWDOWN, find_followers, leading_curvature
 from jaxboost.objective.objective import Objective
 from jaxboost.tree.statistics import (
     ABS_G,
@@ -29,7 +29,7 @@ _NARROWING = 0.6  # per round, unless the blur is far too wide
 _MIN_PULL_KEPT = 0.3  # of Σ|g|, at the edges of the blur
 _MAX_BIAS = 0.99  # Σg over Σ|g|, of a blurred loss
 _MAX_ATTEMPTS = 30
-_STATE = ("width", "growth", "peak_h")
+_STATE = ("width", "growth", "peak_h", "follows")
 
 
 class Repair:
@@ -44,7 +44,7 @@ class Repair:
     peak_h : array
         The largest mean h so far, per unit of weight.
     follows : array
-        Whether the output is held back in this round; see followers.py.
+        Whether the output is held back; see followers.py.
     centred : array
         Whether this round's blur was so lopsided that its mean g was removed, leaving it fit for
         splits but not for leaves.
@@ -56,8 +56,9 @@ class Repair:
 
     def __init__(self, objective: Objective, state: dict[str, Array]) -> None:
         self.objective, self.damping = objective, np.zeros(objective.n_outputs)
-        self.width, self.growth, self.peak_h = (state.get(name, self.damping).copy() for name in _STATE)
-        self.flat = self.centred = self.follows = np.zeros(objective.n_outputs, bool)
+        self.width, self.growth, self.peak_h, follows = (state.get(name, self.damping).copy() for name in _STATE)
+        self.follows = follows > 0
+        self.flat = self.centred = np.zeros(objective.n_outputs, bool)
 
     @property
     def rough(self) -> Array:
@@ -66,12 +67,13 @@ class Repair:
 
     def state(self) -> dict[str, Array]:
         """What a later fit needs to go on exactly as this one would."""
-        return {name: getattr(self, name).copy() for name in _STATE}
+        return {name: getattr(self, name).astype(np.float64) for name in _STATE}
 
     def apply(self) -> Scale:
         """Repair `gh`, and return its scale."""
         objective, totals = self.objective, self.objective.current.totals
-        self.follows = find_followers(totals, objective.n_rows)
+        if not self.follows.any():  # clearest at the start, before the other outputs' h varies
+            self.follows = find_followers(totals, objective.n_rows)
         self.peak_h = np.maximum(self.peak_h, totals[:, POSITIVE_H] / objective.total_weight)
         self.damping, self.width = self.follows * SLOWDOWN * self.peak_h, self.width * ~self.follows
         dead, flat_h = np.transpose([self._survey(output) for output in range(len(totals))])
@@ -111,9 +113,9 @@ class Repair:
                 ridge_h[output] = scarcity * child_h[output]
             else:  # small counts beside large ones: do not regularise them to a standstill
                 child_h[output] = ridge_h[output] = flat_h[output] * weight_per_row
-        if self.follows.any():
-            child_h[~self.follows] /= HEAD_START
-            ridge_h[~self.follows] /= HEAD_START
+        for output in np.flatnonzero(self.follows.any() & ~self.follows):
+            low = leading_curvature(self.objective.gh[output, :, 1])
+            child_h[output], ridge_h[output] = min(child_h[output], low), min(ridge_h[output], low)
         return child_h, ridge_h
 
     def note_growth(self, found: Array, assumed: Array) -> None:
@@ -137,8 +139,10 @@ class Repair:
             return False, np.nan
         if not (pull and curvature):
             return pull > 0, 0.0 if pull else np.nan
+        # In a small table, min_child_weight is a larger share of H, and would block such rows sooner.
+        far = min(_FAR, 0.8 * objective.n_rows**0.5)
         flat_pull, dead_pull, flat_h, flat_weight = objective.survey(
-            output, _FAR * pull / curvature, curvature / objective.total_weight / 2
+            output, far * pull / curvature, curvature / objective.total_weight / 2
         )
         if flat_pull <= _MAX_FLAT_SHARE * pull:
             return False, np.nan

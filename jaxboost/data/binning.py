@@ -14,6 +14,7 @@ from jaxboost.native.jit import kernel
 from jaxboost.native.threads import thread_map
 from jaxboost.settings import MAX_BINS
 
+MAX_CELLS = 2**35
 _BLOCK_VALUES = 2**16
 _SEARCHES = 256  # binary searches advanced together
 
@@ -61,6 +62,11 @@ def make_bins(schema: Schema, thresholds: Sequence[Array]) -> Bins:
 def bin_table(table: Table, schema: Schema, weights: Array | None, max_bin: int | None, n_threads: int) -> BinnedTable:
     """Choose bins for an encoded training table, and apply them."""
     n_rows, n_columns = table.shape
+    if n_rows * n_columns > MAX_CELLS:
+        raise ValueError(
+            f"X has {n_rows * n_columns:,} cells, each of which takes two bytes once binned, even if X is sparse; "
+            f"the limit is {MAX_CELLS:,}. Drop rare columns, or sample rows."
+        )
     sample = sample_rows(n_rows, max_bin)
 
     def thresholds(index: int) -> Array:

@@ -1,5 +1,6 @@
 """A table with its labels, checked once and binned once."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -38,14 +39,22 @@ def read_targets(n_rows: int, y: Any, sample_weight: Any = None, data: Any = Non
     """Check the per-row arguments of `train`."""
     if y is None:
         raise ValueError("Training requires y to be passed, but the target y is None.")
-    if not isinstance(data, Mapping | None):
-        raise TypeError('data must be a dict of columns, such as data={"exposure": exposure}.')
     return Targets(
         read_rows("y", y, n_rows, max_ndim=2).astype(np.float64, copy=False),
         None if sample_weight is None else read_weights(sample_weight, n_rows),
-        {name: read_rows(f"data[{name!r}]", column, n_rows, max_ndim=2) for name, column in (data or {}).items()},
+        {name: read_rows(f"data[{name!r}]", column, n_rows, max_ndim=2) for name, column in read_columns(data).items()},
         None if groups is None else _read_groups(groups, n_rows),
     )
+
+
+def read_columns(data: Any) -> dict[str, Any]:
+    """The columns of a dict, a data frame or a structured array, by name."""
+    if isinstance(data, Mapping | None):
+        return dict(data or {})
+    names = data.dtype.names if isinstance(data, np.ndarray) else getattr(data, "column_names", getattr(data, "columns", None))
+    if names is None:
+        raise TypeError('data must be a dict or data frame of columns, such as data={"exposure": exposure}.')
+    return {name: data[name] for name in names}
 
 
 def _read_groups(given: Any, n_rows: int) -> Array:
@@ -70,7 +79,7 @@ class Dataset:
         Multiplies each row's loss. Rows of weight zero are left out altogether.
     offset : array, shape (n_rows,) or (n_rows, n_outputs), optional
         Added to the raw score.
-    data : dict of arrays, each of shape (n_rows,) or (n_rows, k), optional
+    data : dict of arrays of shape (n_rows,) or (n_rows, k), or data frame, optional
         Extra columns, which reach the loss by name.
     groups : array, shape (n_rows,), optional
         Each row's group, for a loss with `scope="group"`.
@@ -96,7 +105,7 @@ class Dataset:
             else read_rows("offset", offset if np.ndim(offset) else np.full(n_rows, offset), n_rows, 2)
         )
         self._schemas: dict[str, Schema] = {}
-        self._binned: tuple[Schema, int | None, BinnedTable] | None = None
+        self._binned: dict[int | None, tuple[Schema, BinnedTable]] = {}
         if self.targets.weights is not None and not self.targets.weights.all():
             self._keep(np.flatnonzero(self.targets.weights))
 
@@ -108,10 +117,16 @@ class Dataset:
 
     def take(self, rows: Array) -> "Dataset":
         """The dataset of the given row indices, shape (m,), with every column still aligned."""
-        subset = object.__new__(Dataset)
-        vars(subset).update(vars(self), _schemas={}, _binned=None)
+        subset = copy.copy(self)
+        subset._schemas, subset._binned = {}, {}
         subset._keep(rows)
         return subset
+
+    def relabelled(self, y: Array) -> "Dataset":
+        """The same rows with other labels, sharing the bins."""
+        other = copy.copy(self)
+        other.targets = self.targets._replace(y=y)
+        return other
 
     def _keep(self, rows: Array) -> None:
         self.table, self.targets = self.table.take(rows), self.targets.take(rows)
@@ -125,13 +140,13 @@ class Dataset:
         return self._schemas[key]
 
     def binned(self, schema: Schema, settings: Settings) -> BinnedTable:
-        """The table's bins, kept until a fit asks for different ones."""
-        cached = self._binned
-        if cached is None or cached[:2] != (schema, settings.max_bin):
+        """The table's bins, kept for each `max_bin` that has been asked for."""
+        cached = self._binned.get(settings.max_bin)
+        if cached is None or cached[0] != schema:
             table, n_threads = schema.encode(self.table), thread_count(settings.n_jobs)
             binned = bin_table(table, schema, self.targets.weights, settings.max_bin, n_threads)
-            cached = self._binned = (schema, settings.max_bin, binned)
-        return cached[2]
+            cached = self._binned[settings.max_bin] = schema, binned
+        return cached[1]
 
 
 def as_dataset(X: Any, y: Any, **columns: Any) -> Dataset:

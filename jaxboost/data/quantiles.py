@@ -1,10 +1,14 @@
 """Choosing the thresholds that a numeric column may be split at."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.native.jit import allocating_kernel
+from jaxboost.native.instructions import float_bits
+from jaxboost.native.jit import allocating_kernel, formula, inline
 
+_LOW_FLOAT32 = 2.0**127
 _SAMPLE_ROWS = 200_000
 _SAMPLE_ROWS_PER_BIN = 500
 
@@ -58,11 +62,38 @@ def _thresholds(ordered: Array, weights: Array, limit: int) -> Array:
     for index in range(n_distinct):
         share = min(mass[index] / per_bin, 1.0)
         # A value joins the bin that holds its middle; the nudge keeps rounding from deciding.
-        this_bin = index if n_distinct <= limit else min(int(filled + share / 2 + 1e-7), limit - 1)
+        middle, filled = filled + share / 2 + 1e-7, filled + share
+        this_bin = index if n_distinct <= limit else min(int(middle), limit - 1)
         if index and this_bin != last_bin:
-            below, above = ordered[index - 1], ordered[index]
-            middle = below / 2 + above / 2
-            thresholds[count] = middle if middle > below else np.nextafter(below, np.inf)
+            threshold = _between(ordered[index - 1], ordered[index])
+            if n_distinct > limit and filled < this_bin + 0.25 and not survives_float32(threshold):
+                continue  # one of the next few gaps will do as well
+            thresholds[count] = threshold
             count += 1
-        filled, last_bin = filled + share, this_bin
+        last_bin = this_bin
     return thresholds[:count]
+
+
+@inline
+def _between(below: float, above: float) -> float:
+    """The midpoint, moved by less than float32's precision so that rounding a value cannot change its side."""
+    middle = below / 2 + above / 2 if below > -np.inf else min(above, -_LOW_FLOAT32)
+    rounded = np.float32(middle)
+    is_short = float_bits(middle) % 2**36 == 0  # such as 2.5, which no other likely value rounds to
+    if is_short and rounded == middle and np.float32(below) < rounded:
+        return middle
+    for upper in (rounded, np.nextafter(rounded, np.float32(np.inf))):
+        boundary = np.float64(np.nextafter(upper, np.float32(-np.inf))) / 2 + np.float64(upper) / 2
+        boundary = boundary if np.float32(boundary) == upper else np.nextafter(boundary, np.inf)
+        if below < boundary <= above and np.isfinite(boundary):
+            return boundary
+    # float32 merges the two values. A threshold that it cannot hold lets an export notice.
+    middle = np.nextafter(middle, -np.inf) if rounded == middle else middle
+    return middle if middle > below else above
+
+
+@formula
+def survives_float32(threshold: Any) -> Any:
+    """Whether `x < threshold` keeps its answer when both sides are rounded to float32."""
+    rounded = np.float32(threshold)
+    return (rounded == threshold) | (np.float32(np.nextafter(threshold, -np.inf)) < rounded)

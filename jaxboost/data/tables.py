@@ -9,6 +9,8 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.data.checks import unmask
 
+MAX_ROWS, MAX_COLUMNS = 2**31 - 1, 2**20
+
 
 class Labels(NamedTuple):
     """A column of categories: each row's index into `levels`, or -1 where it is missing."""
@@ -90,6 +92,14 @@ class ColumnTable(Table):
 
 def read_table(X: Any) -> Table:
     """Wrap an array, nested list, sparse matrix or data frame, without copying where possible."""
+    table = _wrap(X)
+    for count, limit, unit in zip(table.shape, (MAX_ROWS, MAX_COLUMNS), ("rows", "columns"), strict=True):
+        if count > limit:
+            raise ValueError(f"X has {count:,} {unit}; the limit is {limit:,}. Use fewer at a time.")
+    return table
+
+
+def _wrap(X: Any) -> Table:
     if not isinstance(X, np.ndarray | list | tuple):
         from jaxboost.data.frames import read_frame  # narwhals is slow to import
 
@@ -121,7 +131,7 @@ def read_objects(cells: Array, name: object) -> Column:
     if cells.dtype.kind in "mM":
         microseconds = cells.astype(f"{cells.dtype.kind}8[us]").astype(np.int64)
         return np.where(np.isnat(cells), np.nan, microseconds)
-    missing = np.array([_is_missing(cell) for cell in cells], dtype=bool)
+    missing = find_missing(cells)
     present = cells[~missing].tolist()
     is_text = [isinstance(cell, str) for cell in present]
     if not any(is_text):
@@ -145,6 +155,11 @@ def read_objects(cells: Array, name: object) -> Column:
 def whole_numbers(values: Array, missing: Array) -> Array:
     """Integers with gaps, kept as integers so that large ones stay distinct."""
     return np.ma.masked_array(values, missing) if missing.any() else values
+
+
+def find_missing(cells: Array) -> Array:
+    """Which entries are None, NaN, NaT or NA, shape (n_rows,)."""
+    return np.array([_is_missing(cell) for cell in cells], bool) if cells.dtype == object else cells != cells
 
 
 def _is_missing(cell: Any) -> bool:

@@ -1,5 +1,6 @@
 """The fitted model."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from jaxboost.data.tables import Table, read_table
 from jaxboost.model.forest import Forest, pack
 from jaxboost.model.inspection import importances, node_table
 from jaxboost.model.links import Link, apply_link
+from jaxboost.model.shap import tree_shap
 from jaxboost.native.threads import thread_count
 from jaxboost.settings import integer
 from jaxboost.tree.builder import find_leaves
@@ -110,6 +112,46 @@ class Model:
     def feature_importances(self, kind: str = "gain") -> Array:
         """Return each column's share of the total "gain", "split" count or "cover", shape (n_columns,)."""
         return importances(self.truncated().trees, self.schema.n_columns, kind)
+
+    def shap_values(self, X: Any, *, n_rounds: int | None = None) -> Array:
+        """Return exact TreeSHAP values, which add up to the raw score.
+
+        The shape is (n_rows, n_columns + 1), or (n_rows, n_outputs, n_columns + 1). Columns are in
+        training order, and the last is the bias.
+        """
+        n_trees = self._rounds_used(n_rounds) * self._trees_per_round
+        values = tree_shap(self._forest, n_trees, self._read(X), self.n_outputs, thread_count(self.n_jobs))
+        values[:, :, -1] += self.intercept
+        return values[:, 0] if self.n_outputs == 1 else values
+
+    def explanation(self, X: Any, *, output: int = 0) -> Any:
+        """Return one output's SHAP values as a `shap.Explanation`, for the shap package's plots."""
+        import shap
+
+        table, values = self._read(X), self.shap_values(X)
+        values = values if self.n_outputs == 1 else values[:, output]
+        numbers = np.empty(table.shape[::-1])
+        table.read_block(0, numbers)
+        shown = numbers.astype(object)
+        for column, labels in self.schema.categories.items():
+            shown[column] = np.array([*labels, None], object)[np.nan_to_num(numbers[column], nan=-1).astype(int)]
+        names = [self.schema.name(column) for column in range(table.shape[1])]
+        return shap.Explanation(values[:, :-1], values[:, -1], numbers.T, shown.T, feature_names=names)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for `jb.load`. An existing file is replaced in one step."""
+        from jaxboost.model.files import save
+
+        save(self, path)
+
+    def export_xgboost(self, path: str | os.PathLike[str], *, raw: bool = False) -> None:
+        """Write a JSON model that XGBoost 3.1 or later loads, or refuse if it would predict differently.
+
+        With `raw`, it predicts raw scores, which works for every link.
+        """
+        from jaxboost.model.xgboost_export import export_xgboost
+
+        export_xgboost(self, path, raw)
 
     def truncated(self, n_rounds: int | None = None) -> "Model":
         """Return the model of the first `n_rounds` rounds; by default, of those that `predict` uses."""

@@ -23,6 +23,12 @@ def along(loss: Scalar, f: jax.Array, direction: jax.Array) -> tuple[jax.Array, 
     return level, slope, curvature
 
 
+def expansion(loss: Scalar, f: jax.Array, step: jax.Array) -> tuple[jax.Array, ...]:
+    """L, L after a step, and the first three derivatives along the step."""
+    (level, first, second), (*_, third) = jax.jvp(lambda f: along(loss, f, step), (f,), (step,))
+    return level, loss(f + step), first, second, third
+
+
 def probed(loss: Scalar, f: jax.Array, signs: jax.Array) -> tuple[jax.Array, ...]:
     """L, g and z ⊙ Hz. For random signs z, the last is an unbiased estimate of h."""
     (level, g), (_, product) = jax.jvp(jax.value_and_grad(loss), (f,), (signs,))

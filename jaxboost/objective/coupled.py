@@ -58,10 +58,10 @@ class CoupledForm(Form):
         return self._spread(autodiff.probed, scores, params, self._signs)
 
     def run(
-        self, derivative: autodiff.Derivative, chunk: int, scores: Array, params: Params, *shared: Array
+        self, derivative: autodiff.Derivative, chunk: int, scores: Array, params: Params, *directions: Array
     ) -> list[Array]:
         if derivative is not autodiff.diagonal:
-            return self._spread(derivative, scores, params, *(direction.T for direction in shared))
+            return self._spread(derivative, scores, params, *(direction.T for direction in directions))
         # Probing one position of every group at a time gives the diagonal exactly.
         position, h = np.empty(self.n_rows, np.int64), np.zeros(scores.shape)
         position[self._order] = np.arange(self.n_rows) - np.repeat(self._starts, self._sizes)

@@ -45,9 +45,9 @@ class Form(ABC):
 
     @abstractmethod
     def run(
-        self, derivative: autodiff.Derivative, chunk: int, scores: Array, params: Params, *shared: Array
+        self, derivative: autodiff.Derivative, chunk: int, scores: Array, params: Params, *directions: Array
     ) -> list[Array]:
-        """Apply a function from `autodiff` to one chunk."""
+        """Apply a function from `autodiff` to one chunk. A direction is shaped like the scores, or like one row's."""
 
     @abstractmethod
     def by_params(self, chunk: int, scores: Array, params: Params) -> list[Array]:
@@ -92,9 +92,9 @@ class RowForm(Form):
         return padded
 
     def run(
-        self, derivative: autodiff.Derivative, chunk: int, scores: Array, params: Params, *shared: Array
+        self, derivative: autodiff.Derivative, chunk: int, scores: Array, params: Params, *directions: Array
     ) -> list[Array]:
-        return self._call(derivative, partial(self._on_rows, derivative), scores, self._inputs[chunk], params, *shared)
+        return self._call((derivative, *map(np.ndim, directions)), partial(self._on_rows, derivative), scores, self._inputs[chunk], params, *directions)
 
     def by_params(self, chunk: int, scores: Array, params: Params) -> list[Array]:
         def differentiate(scores: Any, inputs: Inputs, params: Params, weights: Any) -> Any:
@@ -103,13 +103,12 @@ class RowForm(Form):
         weights = np.pad(self.weights[chunk], (0, self.chunk_size - len(self.weights[chunk])))
         return self._call("params", differentiate, scores, self._inputs[chunk], params, weights)
 
-    def _on_rows(
-        self, derivative: autodiff.Derivative, scores: Any, inputs: Inputs, params: Params, *shared: Any
-    ) -> Any:
-        def on_row(f: jax.Array, inputs: Inputs) -> Any:
-            return derivative(lambda f: call_loss(self.loss, inputs, params, jnp.squeeze(f)), f, *shared)
+    def _on_rows(self, derivative: autodiff.Derivative, scores: Any, inputs: Inputs, params: Params, *directions: Any) -> Any:
+        def on_row(f: jax.Array, inputs: Inputs, *directions: Any) -> Any:
+            return derivative(lambda f: call_loss(self.loss, inputs, params, jnp.squeeze(f)), f, *directions)
 
-        return jax.vmap(on_row, in_axes=(1, 0), out_axes=-1)(scores, inputs)
+        in_axes = (1, 0, *(1 if direction.ndim == 2 else None for direction in directions))
+        return jax.vmap(on_row, in_axes, out_axes=-1)(scores, inputs, *directions)
 
 
 def _standard_size(n_rows: int) -> int:

@@ -108,40 +108,41 @@ class Loss:
 
     def select(self, targets: Targets) -> Targets:
         """Keep only the columns and groups that this loss takes, and check the result."""
-        arguments = inspect.signature(self.fn).parameters
-        takes_any = any(each.kind == each.VAR_KEYWORD for each in arguments.values())
-        data = {name: column for name, column in targets.data.items() if takes_any or name in arguments}
+        data = {name: column for name, column in targets.data.items() if self._takes(name)}
         selected = targets._replace(data=data, groups=targets.groups if self.scope == "group" else None)
         self.check(selected)
         return selected
 
-    def _check_names(self, columns: list[str], where: str) -> None:
+    def required_columns(self) -> list[str]:
+        """The arguments of `fn` that only `data` can fill."""
+        needed = (each for each in self._named_arguments() if each.default is each.empty and each.kind != each.VAR_KEYWORD)
+        return [each.name for each in needed if each.name not in (self.params or ())]
+
+    def _named_arguments(self) -> list[inspect.Parameter]:
         signature = inspect.signature(self.fn)
         if signature.return_annotation in (Loss, "Loss"):
             raise TypeError(f"{self.name} makes a loss, so call it first: jb.losses.{self.name}(...).")
-        if both := set(columns) & set(self.params or ()):
-            raise ValueError(f"{sorted(both)} are in both data and params. Give each name to one of them.")
         try:
             filled = signature.bind_partial(None, None).arguments
         except TypeError:
             raise TypeError(f"The loss must take (y, f) first, but {self.name} takes {signature}.") from None
-        rest = [
-            each
-            for each in signature.parameters.values()
-            if each.name not in filled and each.kind != each.VAR_POSITIONAL
-        ]
-        given, names = [*columns, *(self.params or ())], [each.name for each in rest]
-        if not any(each.kind == each.VAR_KEYWORD for each in rest):
-            for name in given:
-                if name not in names:
-                    cure = suggestion(name, names) if names else f"Add it: def {self.name}(y, f, {name})."
-                    raise ValueError(f"{where}data or params has {name!r}, but the loss takes no such argument. {cure}")
-        for each in rest:
-            if each.default is each.empty and each.kind != each.VAR_KEYWORD and each.name not in given:
+        return [each for each in signature.parameters.values() if each.name not in filled and each.kind != each.VAR_POSITIONAL]
+
+    def _takes(self, name: str) -> bool:
+        return any(each.name == name or each.kind == each.VAR_KEYWORD for each in self._named_arguments())
+
+    def _check_names(self, columns: list[str], where: str) -> None:
+        if both := set(columns) & set(self.params or ()):
+            raise ValueError(f"{sorted(both)} are in both data and params. Give each name to one of them.")
+        for name in [*columns, *(self.params or ())]:
+            if not self._takes(name):
+                names = [each.name for each in self._named_arguments()]
+                cure = suggestion(name, names) if names else f"Add it: def loss(y, f, {name})."
+                raise ValueError(f"{where}data or params has {name!r}, but the loss takes no such argument. {cure}")
+        for name in self.required_columns():
+            if name not in columns:
                 holder = "Give eval_set as a jb.Dataset with" if where else "Pass"
-                raise ValueError(
-                    f"The loss takes {each.name!r}, which is not in {where}data. {holder} data={{{each.name!r}: column}}."
-                )
+                raise ValueError(f"The loss takes {name!r}, which is not in {where}data. {holder} data={{{name!r}: column}}.")
 
 
 def as_loss(loss: Loss | Callable[..., Any]) -> Loss:

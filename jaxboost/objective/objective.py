@@ -1,6 +1,7 @@
 """A loss at the current scores of a set of rows, and trial steps from there."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -52,20 +53,27 @@ class Scores:
 
     def set_scores(self, scores: Array) -> None:
         """Replace the scores, shape (n_outputs, n_rows)."""
-        self._scores[-1] = scores[:, :1]
-        for chunk, rows in zip(self._scores, self.form.chunks, strict=True):
-            chunk[:, : rows.stop - rows.start] = scores[:, rows]
+        self._fill(self._scores, scores)
+
+    def _fill(self, chunks: Array, values: Array) -> Array:
+        chunks[-1] = values[:, :1]
+        for chunk, rows in zip(chunks, self.form.chunks, strict=True):
+            chunk[:, : rows.stop - rows.start] = values[:, rows]
+        return chunks
 
     def raw(self) -> Array:
         """A copy of the scores, shape (n_rows,) or (n_rows, n_outputs)."""
         scores = np.concatenate(self._scores, axis=1)[:, : self.n_rows]
         return scores[0] if self.n_outputs == 1 else scores.T
 
-    def per_row(self, derivative: autodiff.Derivative, *shared: Array) -> list[Array]:
-        """A derivative at the scores, unweighted, with the rows on the last axis."""
-        parts = self._each_chunk(
-            lambda chunk, _: self.form.run(derivative, chunk, self._scores[chunk], self.params, *shared)
-        )
+    def per_row(self, derivative: autodiff.Derivative | None, *directions: Array) -> list[Array]:
+        """A derivative at the scores, unweighted, with the rows on the last axis; None is training's L, g and h.
+
+        A direction has shape (n_outputs, n_rows).
+        """
+        run = self.form.for_training if derivative is None else partial(self.form.run, derivative)
+        chunked = [self._fill(np.empty(self._scores.shape), direction) for direction in directions]
+        parts = self._each_chunk(lambda chunk, _: run(chunk, self._scores[chunk], self.params, *(each[chunk] for each in chunked)))
         return [np.concatenate(results, axis=-1)[..., : self.n_rows] for results in zip(*parts, strict=True)]
 
     def move(self, step: Step) -> None:
@@ -225,8 +233,7 @@ class Objective(Scores):
         """Refuse the current point if a row's loss or g, or optionally h, is NaN or infinite."""
         if self.current.is_finite and (not curvature or np.isfinite(self.current.totals[:, ABS_H]).all()):
             return
-        parts = self._each_chunk(lambda chunk, _: self.form.for_training(chunk, self._scores[chunk], self.params))
-        losses, g, h = (np.concatenate(results, axis=-1)[..., : self.n_rows].T for results in zip(*parts, strict=True))
+        losses, g, h = (values.T for values in self.per_row(None))
         bad = ~np.isfinite(g).all(axis=1) | ~np.isfinite(losses) | (curvature & ~np.isfinite(h).all(axis=1))
         if not bad.any():
             raise FitError(f"{when}, the total loss or its derivatives overflowed. Rescale the loss, y or the weights.")

@@ -7,7 +7,6 @@ from jaxboost.errors import FitError
 from jaxboost.objective.objective import Objective, Step
 from jaxboost.objective.search import Minimum, Terms, minimise
 
-_MAX_HALVINGS = 30
 
 
 def line_search(
@@ -35,29 +34,33 @@ def newton_direction(gradients: Array, hessians: Array) -> Array:
 
 
 def improve_params(objective: Objective) -> None:
-    """Give the learned parameters one Newton step, halved until the loss falls."""
-    start, before = objective.params, objective.current.loss
-    _, gradient, hessian = objective.param_derivatives()
+    """Give the learned parameters one Newton step, whose length is checked by a search."""
+    start, (level, gradient, hessian) = objective.params, objective.param_derivatives()
     if not np.isfinite(gradient).all():
         raise FitError(f"The gradient in params is not finite at {start}. Start them inside the loss's domain.")
-    hessian = np.where(np.isfinite(hessian), hessian, 0.0)
-    # A parameter without curvature tries a step of its own size, or of one.
-    sizes = np.concatenate([np.abs(start[name]).ravel() for name in sorted(start)])
-    hessian += np.diag(np.where(np.diag(hessian) == 0, np.abs(gradient) / np.maximum(sizes, 1.0), 0.0))
-    direction = newton_direction(gradient[None], hessian[None])[0]
-    for _ in range(_MAX_HALVINGS):
-        if -gradient @ direction <= 1e-14 * abs(before):
-            break
-        moves = np.split(direction, np.cumsum([start[name].size for name in sorted(start)]))
-        objective.params = {
-            name: np.asarray(start[name] + move.reshape(start[name].shape))
-            for name, move in zip(sorted(start), moves, strict=False)
-        }
-        proposal = objective.propose(objective.constant_step(0.0))
-        if proposal.is_finite and proposal.loss - before <= 0.1 * gradient @ direction:
-            objective.accept(proposal)
-            return
-        direction = direction / 2
-    if objective.params is not start:
+    usable = np.where(np.isfinite(hessian), hessian, 0.0)
+    usable += np.diag(np.where(np.diag(usable) == 0, np.abs(gradient), 0.0))  # no curvature: try a step of one
+    direction = newton_direction(gradient[None], usable[None])[0]
+    if -gradient @ direction <= 1e-14 * abs(level):
+        return
+    names = sorted(start)  # the order in which JAX flattens them
+    moves = dict(zip(names, np.split(direction, np.cumsum([start[name].size for name in names])), strict=False))
+
+    def move(multiple: Array) -> None:
+        objective.params = {name: np.asarray(start[name] + (multiple * moves[name]).reshape(start[name].shape)) for name in start}
+
+    def along(level: Array, gradient: Array, hessian: Array) -> Array:
+        with np.errstate(all="ignore"):  # the search backs away from what is not finite
+            return np.array([[level, gradient @ direction, direction @ hessian @ direction, np.abs(gradient * direction).sum(), 0, 0]])
+
+    def probe(multiple: Array) -> Array:
+        move(multiple)
+        return along(*objective.param_derivatives())
+
+    move(minimise(probe, along(level, gradient, hessian), Terms(), tolerance=0.01, guess=np.ones(1)).position)
+    proposal = objective.propose(objective.constant_step(0.0))
+    if proposal.is_finite and proposal.loss <= objective.current.loss:
+        objective.accept(proposal)
+    else:
         objective.params = start
         objective.refresh()

@@ -15,15 +15,12 @@ from jaxboost.tree.backends.cpu.backend import CpuBackend
 from jaxboost.tree.constraints import read_interactions, read_monotone
 from jaxboost.tree.grower import GROWING_NODE, OUTPUT, STATE, UNLIMITED, Growth
 from jaxboost.tree.pruning import harvest, prune
+from jaxboost.tree.regularisation import least_cover, ridge
 from jaxboost.tree.routing import route
 from jaxboost.tree.sampling import draw_rows
 from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, SQUARED_G, Scale
 from jaxboost.tree.tree import NODE, Tree
 
-# What "auto" means, in rows of mean curvature. A small table gets less, in proportion.
-AUTO_LAMBDA_ROWS = 20.0
-AUTO_CHILD_ROWS = 7.0
-_FULL_SIZE = 600
 _FIRST_CAPACITY = 255
 _TINY = float(np.finfo(np.float64).tiny)
 
@@ -54,15 +51,10 @@ class TreeBuilder:
         self._n_threads = thread_count(settings.n_jobs)
         self._seed = int(np.random.SeedSequence(settings.random_state).generate_state(1)[0])
         self._n_rows = gh.shape[1]
-        self._smallness = min(self._n_rows / _FULL_SIZE, 1.0)
         self._row_lists = np.empty((3, self._n_rows), np.uint32)
         self._row_lists[0] = np.arange(self._n_rows, dtype=np.uint32)
         self._allocate(_FIRST_CAPACITY)
 
-    def ridge(self, mean_h: Any) -> Any:
-        """λ, for rows of the given mean curvature."""
-        chosen = self.settings.reg_lambda
-        return AUTO_LAMBDA_ROWS * self._smallness * mean_h if chosen == "auto" else float(chosen) + 0 * mean_h
 
     def start_round(self, round_index: int) -> None:
         """Draw the round's rows. Draws depend on the seed and the round alone."""
@@ -99,11 +91,10 @@ class TreeBuilder:
         settings, state, own_totals = self.settings, self._state, sizes.totals[first : first + self.n_values].tolist()
         # With Σ|g| near one, the products in the gain stay in range whatever the loss's scale.
         scale = math.ldexp(1.0, min(-math.frexp(max(total[ABS_G] for total in own_totals))[1], 1000))
-        relative = settings.min_child_weight == "auto"
+        relative, n_rows = settings.min_child_weight == "auto", self.gh.shape[1]
         # Just under a whole number of rows, so that rounding cannot decide.
         min_cover = (
-            AUTO_CHILD_ROWS * self._smallness * (1 - 1e-7)
-            if relative
+            least_cover(settings, 1 - 1e-7, n_rows) if relative
             else max(scale * float(settings.min_child_weight), _TINY)
         )
         state["scale"], state["min_cover"], state["max_step"] = scale, min_cover, max_step
@@ -112,7 +103,7 @@ class TreeBuilder:
         for index, total in enumerate(own_totals):
             mean = float(sizes.child_h[first + index])
             self._growth.outputs[index] = (
-                scale * self.ridge(float(sizes.ridge_h[first + index])),
+                scale * ridge(settings, float(sizes.ridge_h[first + index]), n_rows),
                 1 / (self.n_values * (max(scale * mean, _TINY) if relative else 1)),
                 scale * mean,
                 scale * total[SQUARED_G] / max(2 * total[POSITIVE_H], _TINY),

@@ -7,7 +7,7 @@ import numpy as np
 from jaxboost.arrays import Array, aligned_zeros
 from jaxboost.data.binning import BinnedTable
 from jaxboost.native.instructions import STRETCH
-from jaxboost.tree.grower import Growth
+from jaxboost.tree.grower import UNLIMITED, Growth
 
 CHUNK = 16384  # rows in a task
 GATHERED = 2048  # rows copied side by side before they are summed
@@ -82,7 +82,9 @@ def allocate(table: BinnedTable, growth: Growth, gh: Array, lists: Array, n_thre
     n_fours = -(-n_columns // 4)
     n_blocks = max(-(-n_columns // STRETCH), min(n_fours, n_threads))
     blocks = np.minimum(np.arange(n_blocks + 1) * n_fours // n_blocks * 4, n_columns)
-    n_slots = n_threads + 2 * max_batch + min(len(growth.nodes) // 2, _POOL_BYTES // n_bytes)
+    state = growth.state[0]  # depth first, about a batch of histograms waits at each level
+    n_waiting = state["max_leaves"] if state["max_leaves"] != UNLIMITED else max_batch * state["max_depth"]
+    n_slots = n_threads + 2 * max_batch + min(n_waiting, len(growth.nodes) // 2, _POOL_BYTES // n_bytes)
     return Workspace(
         growth,
         Rows(

@@ -1,0 +1,110 @@
+"""What the estimators share: parameters taken from `Settings`, and scikit-learn's conventions."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any, Self
+
+import cloudpickle
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from jaxboost import losses
+from jaxboost.arrays import Array
+from jaxboost.boosting.train import train
+from jaxboost.data.dataset import Dataset
+from jaxboost.errors import suggestion
+from jaxboost.model.model import Model
+from jaxboost.objective.loss import Loss, as_loss
+from jaxboost.settings import Settings
+
+SETTINGS = {setting.name: setting.default for setting in fields(Settings)}
+STOPPING = {"eval_metric": None, "early_stopping_rounds": None, "validation_fraction": 0.1}
+
+
+def constructor(defaults: dict[str, Any]) -> Callable[..., None]:
+    """Make an `__init__` with the explicit signature that scikit-learn reads. Only the first may be positional."""
+    kinds = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
+    parameters = [inspect.Parameter(name, kinds[index > 0], default=default) for index, (name, default) in enumerate(defaults.items())]
+    signature = inspect.Signature([inspect.Parameter("self", kinds[0]), *parameters])
+
+    def __init__(self: Any, *args: Any, **given: Any) -> None:
+        for name in given.keys() - defaults.keys():
+            raise TypeError(f"{type(self).__name__} has no parameter {name!r}. {suggestion(name, defaults)}")
+        vars(self).update(defaults | dict(list(signature.bind(self, *args, **given).arguments.items())[1:]))
+
+    __init__.__signature__ = signature  # type: ignore[attr-defined]
+    return __init__
+
+
+def resolve_loss(given: Any, default: Loss) -> Any:
+    """Look up a loss that is given by name, or not at all."""
+    if not isinstance(given, str):
+        return default if given is None else given
+    if given not in losses.__all__:
+        raise ValueError(f"There is no loss {given!r}. {suggestion(given, losses.__all__)}")
+    make = getattr(losses, given)
+    return make(max(default.n_outputs, 2)) if "n_classes" in inspect.signature(make).parameters else make()
+
+
+class BoostingEstimator(BaseEstimator):
+    """Fits `model_`, a `jb.Model`."""
+
+    model_: Model
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Functions are pickled by value where they have no importable name, so that a lambda works."""
+        state = super().__getstate__()
+        code = {name: state[name] for name in ("loss", "method", "eval_metric") if not isinstance(state.get(name), str | None)}
+        return {name: value for name, value in state.items() if name not in code} | {"_code": cloudpickle.dumps(code)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        code = cloudpickle.loads(state.pop("_code"))
+        super().__setstate__(state | code)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the total gain, shape (n_columns,)."""
+        return self._fitted().feature_importances()
+
+    def apply(self, X: Any) -> Array:
+        """Return each row's leaf in each tree, shape (n_rows, n_trees)."""
+        return self._fitted().apply(X)
+
+    def get_metadata_routing(self) -> Any:
+        """Request, without being told to, the columns and groups that the loss cannot do without."""
+        request, loss = super().get_metadata_routing(), getattr(self, "loss", None)
+        if callable(loss) or isinstance(loss, str):
+            loss = as_loss(resolve_loss(loss, losses.squared()))
+            columns = loss.required_columns()
+            for name in [*columns, *["data"] * bool(columns), *["groups"] * (loss.scope == "group")]:
+                if request.fit.requests.get(name) is None:
+                    request.fit.add_request(param=name, alias=True)
+        return request
+
+    def _train(self, loss: Any, rows: Dataset, held_out: Any = None, **fixed: Any) -> Self:
+        chosen = {name: value for name, value in self.get_params(deep=False).items() if name in SETTINGS | STOPPING} | fixed
+        if isinstance(chosen["random_state"], np.random.RandomState):
+            chosen["random_state"] = check_random_state(chosen["random_state"]).randint(2**31 - 1)
+        share = chosen.pop("validation_fraction", None)
+        if held_out is None and chosen.get("early_stopping_rounds") is not None:
+            splitter = (ShuffleSplit if rows.targets.groups is None else GroupShuffleSplit)(1, test_size=share, random_state=chosen["random_state"])
+            rows, held_out = (rows.take(np.sort(part)) for part in next(splitter.split(rows.targets.y, groups=rows.targets.groups)))
+        self.model_ = train(loss, rows, eval_set=held_out, **chosen)
+        self.n_features_in_ = self.model_.schema.n_columns
+        vars(self).pop("feature_names_in_", None)
+        if self.model_.schema.names:
+            self.feature_names_in_ = np.array(self.model_.schema.names, object)
+        return self
+
+    def _fitted(self) -> Model:
+        check_is_fitted(self)
+        return self.model_

@@ -1,0 +1,58 @@
+"""The regressor."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+
+from jaxboost import losses
+from jaxboost.arrays import Array
+from jaxboost.data.dataset import Dataset, read_columns
+from jaxboost.estimators.base import SETTINGS, STOPPING, BoostingEstimator, constructor, resolve_loss
+
+
+class JaxBoostRegressor(RegressorMixin, BoostingEstimator):
+    """Boosted trees for any loss, as a scikit-learn regressor.
+
+    Parameters
+    ----------
+    loss : function, jb.Loss or the name of one in jb.losses, optional
+        By default squared error, summed over the columns of y.
+    early_stopping_rounds, eval_metric
+        As in `jb.train`. Without an `eval_set`, `validation_fraction` of the rows is held out.
+    **settings
+        See docs/settings.md.
+
+    Attributes
+    ----------
+    model_ : jb.Model
+    """
+
+    loss: Any
+    __init__ = constructor({"loss": None} | STOPPING | SETTINGS)
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None,
+        data: Any = None, groups: Any = None, eval_set: Any = None, **columns: Any,
+    ) -> Self:
+        """Fit to X, shape (n_rows, n_columns), and y, shape (n_rows,) or (n_rows, k). See `jb.train`.
+
+        The loss's extra columns may also be keywords, which cross-validation splits along with X.
+        """
+        rows = Dataset(X, y, sample_weight, offset, read_columns(data) | columns, groups)
+        default = losses.squared() if rows.targets.y.ndim == 1 else losses.multi_squared(rows.targets.y.shape[1])
+        return self._train(resolve_loss(self.loss, default), rows, eval_set)
+
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """Predict through the loss's link, shape (n_rows,) or (n_rows, n_outputs)."""
+        return self._fitted().predict(X, offset=offset)
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """Yield the prediction after each round."""
+        return self._fitted().staged_predict(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,153 @@
+"""Writing a model in XGBoost's JSON format."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.data.quantiles import survives_float32
+from jaxboost.data.schema import Schema
+from jaxboost.model.files import FilePath, write_atomically
+from jaxboost.model.inspection import categories_sent
+from jaxboost.model.model import Model
+from jaxboost.tree.tree import NODE, Tree
+
+# Each link's objective, its base_score at a margin of zero, and the factor from our scores to its margin.
+_OBJECTIVES = {
+    "identity": ("reg:squarederror", "0", 1.0),
+    "logit": ("binary:logistic", "0.5", 1.0),
+    "half_logit": ("binary:logistic", "0.5", 2.0),
+    "log": ("reg:gamma", "1", 1.0),
+    "softmax": ("multi:softprob", "0", 1.0),
+}
+_INT64 = 15  # XGBoost's number for the type
+_MAX_CODE = 2**20
+_NO_PARENT = 2**31 - 1
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def export_xgboost(model: Model, path: FilePath, raw: bool) -> None:
+    """See `Model.export_xgboost`."""
+    model, schema, n_outputs = model.truncated(), model.schema, model.n_outputs
+    links = {model.link} if isinstance(model.link, str) else set(model.link)
+    link = "identity" if raw else links.pop()
+    if link not in _OBJECTIVES or (links and not raw):
+        raise ValueError(f"XGBoost has no link like {model.link!r}. Pass raw=True to export the raw scores.")
+    _require_float32_columns(model)
+    objective, base_score, factor = _OBJECTIVES[link]
+    scalar_trees = [
+        tree._replace(values=values[None], output=tree.output + index) for tree in model.trees for index, values in enumerate(tree.values)
+    ]
+    if not scalar_trees:
+        scalar_trees = [Tree(np.zeros(1, NODE), np.zeros((1, 1)), np.zeros((1, 0), np.uint8), output) for output in range(n_outputs)]
+    # XGBoost's versions read base_score differently, so the intercepts go into the first round.
+    shifts = [*np.atleast_1d(model.intercept), *[0.0] * len(scalar_trees)]
+    trees = [_tree(model, tree, index, factor * (tree.values[0] + shifts[index])) for index, tree in enumerate(scalar_trees)]
+    booster = {
+        "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},
+        "iteration_indptr": list(range(0, len(trees) + 1, n_outputs)),
+        "tree_info": [int(tree.output) for tree in scalar_trees],
+        "trees": trees,
+    }
+    is_softmax = link == "softmax"
+    own_params = {"softmax_multiclass_param": {"num_class": str(n_outputs)}} if is_softmax else {"reg_loss_param": {"scale_pos_weight": "1"}}
+    learner = {
+        "attributes": {},
+        "feature_names": schema.names or [],
+        "feature_types": ["c" if column in schema.categories else "float" for column in range(schema.n_columns)] if schema.categories else [],
+        "gradient_booster": {"name": "gbtree", "model": booster | _categories(model)},
+        "learner_model_param": {
+            "base_score": base_score, "boost_from_average": "0", "num_feature": str(schema.n_columns),
+            "num_class": str(n_outputs * is_softmax), "num_target": str(1 if is_softmax else n_outputs),
+        },
+        "objective": {"name": objective, **own_params},
+    }
+    write_atomically(path, json.dumps({"learner": learner, "version": [3, 1, 0]}, ensure_ascii=False, allow_nan=False))
+
+
+def _require_float32_columns(model: Model) -> None:
+    for tree in model.trees:
+        splits = tree.nodes[~tree.is_leaf]
+        with np.errstate(over="ignore"):
+            lost = ~survives_float32(splits["threshold"]) | np.isin(splits["column"], list(model.schema.ranked))
+        if lost.any():
+            raise ValueError(
+                f"XGBoost compares in float32, which merges values of column {model.schema.name(splits['column'][lost][0])!r} that "
+                "this model tells apart. Subtract an origin from that column, or convert it to float32, and train again."
+            )
+
+
+def _codes(schema: Schema, column: int) -> list[int]:
+    """XGBoost's code for each label. It takes a number as its own code."""
+    labels = schema.categories[column]
+    if all(isinstance(label, str) for label in labels):
+        return list(range(len(labels)))
+    if any(isinstance(label, str) or not 0 <= label < _MAX_CODE or label != int(label) for label in labels):
+        raise ValueError(
+            f"XGBoost's categories are text, or whole numbers from 0 to {_MAX_CODE - 1:,}, and those of column "
+            f"{schema.name(column)!r} are not. Convert that column to text, and train again."
+        )
+    return [int(label) for label in labels]
+
+
+def _tree(model: Model, tree: Tree, index: int, leaf_values: Array) -> dict[str, Any]:
+    # XGBoost sends unlisted categories left, so the side that takes missing values must be the left.
+    order, sent_right = np.arange(len(tree.nodes)), {}
+    for node in np.flatnonzero(tree.nodes["categorical"]):
+        split = tree.nodes[node]
+        codes = _codes(model.schema, int(split["column"]))
+        sent_right[node] = [codes[position] for position in categories_sent(tree, node, model.schema, right=split["missing_left"])]
+        if not split["missing_left"]:
+            order[split["left"] : split["left"] + 2] = split["left"] + 1, split["left"]
+    nodes, leaf_values, is_leaf, n_nodes = tree.nodes[order], leaf_values[order], tree.is_leaf[order], len(order)
+    if np.abs(leaf_values).max() > _LARGEST:
+        raise ValueError("The leaves are beyond XGBoost's float32. Rescale y and train again.")
+    left = np.where(is_leaf, -1, nodes["left"].astype(np.int64))
+    parents = np.full(n_nodes, _NO_PARENT)
+    parents[left[~is_leaf]] = parents[left[~is_leaf] + 1] = np.flatnonzero(~is_leaf)
+    categorical = np.flatnonzero(nodes["categorical"]).tolist()
+    listed = [sent_right[order[node]] for node in categorical]
+    sizes = [len(codes) for codes in listed]
+    conditions = np.where(is_leaf, leaf_values, nodes["threshold"].clip(-_LARGEST, _LARGEST))
+    # Only ratios of covers matter, and in float32 ours could vanish.
+    covers = nodes["cover"] if 1e-20 < nodes["cover"][0] < 1e30 else nodes["cover"] / nodes["cover"][0] if n_nodes > 1 else np.ones(1)
+    return {
+        "id": index,
+        "tree_param": {"num_deleted": "0", "num_feature": str(model.schema.n_columns), "num_nodes": str(n_nodes), "size_leaf_vector": "1"},
+        "left_children": left.tolist(),
+        "right_children": np.where(is_leaf, -1, left + 1).tolist(),
+        "parents": parents.tolist(),
+        "split_indices": nodes["column"].tolist(),
+        "split_conditions": _floats(conditions),
+        "split_type": nodes["categorical"].astype(int).tolist(),
+        "default_left": (nodes["missing_left"] | nodes["categorical"]).astype(int).tolist(),
+        "base_weights": _floats(leaf_values * is_leaf),
+        "loss_changes": _floats(np.minimum(2 * nodes["gain"], _LARGEST)),
+        "sum_hessian": _floats(covers),
+        "categories_nodes": categorical,
+        "categories_segments": np.cumsum([0, *sizes])[:-1].tolist(),
+        "categories_sizes": sizes,
+        "categories": [code for codes in listed for code in codes],
+    }
+
+
+def _floats(values: Array) -> list[float]:
+    return values.astype(np.float32).tolist()
+
+
+def _categories(model: Model) -> dict[str, Any]:
+    """The labels behind the codes, by which XGBoost recodes a frame that orders them differently."""
+    schema, encodings, segments, order = model.schema, [], [0], []
+    for column in range(schema.n_columns * bool(schema.categories)):
+        labels = schema.categories.get(column, [])
+        texts = [label.encode() for label in labels if isinstance(label, str)]
+        if len(texts) == len(labels):
+            offsets = np.cumsum([0, *map(len, texts)]).tolist() if texts else []
+            encodings.append({"offsets": offsets, "values": np.frombuffer(b"".join(texts), np.int8).tolist()})
+        else:
+            labels = list(range(max(_codes(schema, column)) + 1))
+            encodings.append({"type": _INT64, "values": labels})
+        segments.append(segments[-1] + len(labels))
+        order += range(len(labels))  # they are sorted already
+    return {"cats": {"enc": encodings, "feature_segments": segments, "sorted_idx": order}} if encodings else {}

@@ -1,0 +1,95 @@
+"""Other processes and threads, and memory."""
+
+import os
+import subprocess
+import sys
+import tracemalloc
+
+import joblib
+import numpy as np
+import pytest
+from examples import half_squared, regression
+
+import jaxboost as jb
+
+
+def run(script, **options):
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def test_a_model_predicts_without_its_loss_or_jax(tmp_path):
+    X, y = regression()
+    model = jb.train(jb.Loss(lambda y, f: (y - f) ** 4, link="logit"), X, y)
+    model.save(tmp_path / "model.json")
+    joblib.dump((model, X, model.predict(X)), tmp_path / "model.pickle")
+    script = """
+import sys, joblib, jaxboost as jb
+pickled, X, expected = joblib.load("model.pickle")
+assert (jb.load("model.json").predict(X) == expected).all() and (pickled.predict(X) == expected).all()
+pickled.shap_values(X)
+print([name for name in ("jax", "sklearn") if name in sys.modules])
+"""
+    assert run(script, cwd=tmp_path) == "[]\n"
+
+
+def test_training_imports_no_scikit_learn_and_survives_a_fork():
+    script = """
+import os, sys, numpy as np, jax, jaxboost as jb
+X = np.random.default_rng(0).normal(size=(50_000, 3))
+model = jb.train(jb.losses.squared(), X, X[:, 0], n_estimators=3, n_jobs=2)
+expected = model.predict(X)
+print("sklearn" in sys.modules, jax.config.jax_enable_x64, flush=True)
+if not os.fork():
+    print((model.predict(X) == expected).all())
+    try:
+        jb.train(jb.losses.squared(), X, X[:, 0])
+    except RuntimeError as error:
+        print("forked" in str(error), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert run(script).split() == ["False", "False", "True", "True"]
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_parallel_fits_give_the_same_model(backend):
+    X, y = regression(40_000)
+    rows = jb.Dataset(X, y)
+
+    def predictions():
+        return jb.train(lambda y, f: abs(y - f), rows, n_estimators=5, n_jobs=2).predict(X)
+
+    expected = predictions()
+    for result in joblib.Parallel(2, backend=backend)(joblib.delayed(predictions)() for _ in range(3)):
+        assert np.array_equal(result, expected)
+
+
+def test_saved_files_do_not_depend_on_threads(tmp_path):
+    X, y = regression(140_000)
+    for n_jobs in (1, 2, 3):
+        jb.train(jb.losses.quantile(0.8), X, y, n_estimators=4, subsample=0.7, n_jobs=n_jobs).save(tmp_path / str(n_jobs))
+    assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
+
+
+def test_memory_does_not_grow_with_rounds():
+    X, y = regression(2000, 400)
+
+    def peak(n_estimators):
+        tracemalloc.start()
+        jb.train(half_squared, X, y, n_estimators=n_estimators, max_depth=None, max_leaves=127)
+        used = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return used
+
+    peak(1)
+    assert peak(100) < 1.1 * peak(10)
+
+
+@pytest.mark.skipif("NUMBA_BOUNDSCHECK" not in os.environ, reason="for `make test-bounds`")
+def test_bounds_are_really_checked():
+    from jaxboost.objective import passes
+
+    with pytest.raises(IndexError):
+        passes.weighted_sum(np.zeros(1), np.zeros(2))
