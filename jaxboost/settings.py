@@ -135,6 +135,7 @@ class Settings:
                 raise ValueError(f"{setting.name} must be {accepted.words}, not {value!r}.")
 
 
+SETTING_NAMES = [setting.name for setting in fields(Settings)]
 _OTHER_LIBRARIES = {
     "eta": "learning_rate", "num_boost_round": "n_estimators", "n_rounds": "n_estimators", "max_iter": "n_estimators",
     "num_leaves": "max_leaves", "lambda": "reg_lambda", "alpha": "reg_alpha", "seed": "random_state",
@@ -144,9 +145,8 @@ _OTHER_LIBRARIES = {
 
 def read_settings(given: Mapping[str, Any], also_known: Sequence[str] = ()) -> Settings:
     """Check keyword arguments. `also_known` names the caller's other arguments, for suggestions."""
-    names = [setting.name for setting in fields(Settings)]
     for name in given:
-        if name not in names:
-            hint = suggestion(_OTHER_LIBRARIES.get(name, name), [*names, *also_known])
+        if name not in SETTING_NAMES:
+            hint = suggestion(_OTHER_LIBRARIES.get(name, name), [*SETTING_NAMES, *also_known])
             raise TypeError(f"There is no setting {name!r}. {hint}")
     return Settings(**given)

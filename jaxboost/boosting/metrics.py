@@ -17,17 +17,17 @@ class Metric:
     """A function `fn(y, prediction)` of whole NumPy arrays, and which way is better.
 
     The prediction has been through the link, unless `raw`. The function returns one number, or
-    one per row to be averaged with the weights. It also receives `sample_weight`, `groups` and
-    any `data` column for which it has an argument.
+    one per row to be averaged with the weights. It also receives `sample_weight`, `groups`, the
+    learned `params` and any `data` column, if it has an argument of that name.
     """
 
     fn: Callable[..., Any]
     greater_is_better: bool = False
     raw: bool = False
 
-    def __call__(self, targets: Targets, prediction: Array) -> float:
+    def __call__(self, targets: Targets, prediction: Array, params: dict[str, Array]) -> float:
         """Evaluate the metric."""
-        offered = {"sample_weight": targets.weights, "groups": targets.groups} | targets.data
+        offered = {"sample_weight": targets.weights, "groups": targets.groups, "params": params} | targets.data
         wanted = inspect.signature(self.fn).parameters
         result = np.asarray(
             self.fn(targets.y, prediction, **{name: offered[name] for name in offered if name in wanted})

@@ -29,7 +29,7 @@ class Judge:
         """Judge raw scores, shape (n_rows,) or (n_rows, n_outputs)."""
         metric, by_output = self._metric, np.atleast_2d(raw.T)
         if not isinstance(metric, Loss):
-            return metric(self._targets, raw if metric.raw else apply_link(self._link, raw, params))
+            return metric(self._targets, raw if metric.raw else apply_link(self._link, raw, params), params)
         if self._scores is None:
             if metric.n_outputs != len(by_output):
                 raise ValueError(

@@ -122,10 +122,10 @@ class Dataset:
         subset._keep(rows)
         return subset
 
-    def relabelled(self, y: Array) -> "Dataset":
-        """The same rows with other labels, sharing the bins."""
+    def with_targets(self, targets: Targets) -> "Dataset":
+        """The same rows and weights with other labels or columns, sharing the bins."""
         other = copy.copy(self)
-        other.targets = self.targets._replace(y=y)
+        other.targets = targets
         return other
 
     def _keep(self, rows: Array) -> None:

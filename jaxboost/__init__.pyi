@@ -1,0 +1,27 @@
+from . import losses as losses
+from .boosting.leaves import Leaves as Leaves
+from .boosting.method import Method as Method
+from .boosting.metrics import Metric as Metric
+from .boosting.single_tree import fit_tree as fit_tree
+from .boosting.train import train as train
+from .data.dataset import Dataset as Dataset
+from .errors import FitError as FitError
+from .errors import FitWarning as FitWarning
+from .errors import Interrupted as Interrupted
+from .estimators.adaboost import AdaBoostClassifier as AdaBoostClassifier
+from .estimators.classifier import JaxBoostClassifier as JaxBoostClassifier
+from .estimators.regressor import JaxBoostRegressor as JaxBoostRegressor
+from .lab import plot as plot
+from .lab.check import check_loss as check_loss
+from .lab.comparison import compare as compare
+from .lab.taylor import taylor_report as taylor_report
+from .model.files import load as load
+from .model.model import Model as Model
+from .objective.bridges import lightgbm_objective as lightgbm_objective
+from .objective.bridges import xgboost_objective as xgboost_objective
+from .objective.inspection import derivatives as derivatives
+from .objective.inspection import mean_loss as mean_loss
+from .objective.inspection import row_weights as row_weights
+from .objective.loss import Loss as Loss
+
+__version__: str

@@ -1,0 +1,173 @@
+"""`check_loss`: is this loss fit to train on, and what does it estimate?"""
+
+import inspect
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.data.dataset import Targets, read_targets
+from jaxboost.errors import FitError, FitWarning
+from jaxboost.lab.canvas import panels
+from jaxboost.lab.curves import Curves
+from jaxboost.lab.findings import FAULT, NOTE, Examination, Finding
+from jaxboost.lab.plot import draw_curves
+from jaxboost.lab.report import Report, columns_of
+from jaxboost.objective.intercept import fit_intercept
+from jaxboost.objective.loss import Loss, as_loss
+from jaxboost.objective.objective import Objective
+
+_MAX_OUTPUTS = 4
+_LOG_REACH = 120.0  # how far to probe a score that is, or as a later output may be, a logarithm
+_PREDICTION_NAMES = {"f", "pred", "preds", "prediction", "predictions", "y_pred", "y_hat", "yhat", "logit", "logits", "raw"}
+_LABEL_NAMES = {"y", "y_true", "label", "labels", "target", "targets"}
+
+
+@dataclass(repr=False)
+class LossCheck(Report):
+    """The result of `check_loss`.
+
+    Attributes
+    ----------
+    findings : list of Finding
+        Each has a `severity` ("fault" or "note"), `kind`, `where`, `problem` and `fix`.
+    estimates : str
+        The statistic of y that the best constant is.
+    """
+
+    name: str
+    findings: list[Finding]
+    estimates: str = ""
+    _first_output: Examination | None = None
+
+    def __post_init__(self) -> None:
+        self.findings.sort()
+        self.table = columns_of([finding._asdict() for finding in self.findings], list(Finding._fields))
+
+    @property
+    def ok(self) -> bool:
+        """False only for real faults. A kink or non-convexity is a note."""
+        return all(finding.severity != FAULT for finding in self.findings)
+
+    def summary(self) -> str:
+        verdict = "is fit to train on" if self.ok else "has faults"
+        return f"The loss {self.name} {verdict}." + (f" Its best constant is {self.estimates}." if self.estimates else "")
+
+    def plot(self) -> Any:
+        if self._first_output is None:
+            raise ValueError(f"The loss cannot be evaluated, so there is nothing to plot. {self.findings[0].problem}")
+        examined, (figure, axes) = self._first_output, panels(self.name, "gradient g", "curvature h")
+        draw_curves(examined.curves, examined.start + 4 * examined.scale * np.linspace(-1, 1, 201), axes)
+        return figure
+
+    def __repr__(self) -> str:
+        entries = (f"{each.severity}: {each.kind} at {each.where}: {each.problem}. {each.fix}" for each in self.findings)
+        return "\n".join(textwrap.fill(text, 100, subsequent_indent="    ") for text in [self.summary(), *entries])
+
+
+def check_loss(
+    loss: Loss | Callable[..., Any], y: Any, *, sample_weight: Any = None, data: Mapping[str, Any] | None = None, groups: Any = None,
+    g: Callable[..., Any] | None = None, h: Callable[..., Any] | None = None,
+) -> LossCheck:
+    """Compare a loss's autodiff with finite differences, and look for what would spoil a fit.
+
+    Parameters
+    ----------
+    loss : function or Loss
+        With many outputs, the first four are probed.
+    y : array, shape (n_rows,) or (n_rows, k)
+    sample_weight, data, groups
+        As in `train`.
+    g, h : functions of (y, f), optional
+        Hand-derived derivatives to check, for a loss of one row and one output.
+    """
+    loss, targets = as_loss(loss), read_targets(len(y), y, sample_weight, data, groups)
+    if not len(y):
+        raise ValueError("y has no rows. Give it the labels that you mean to train on.")
+    loss.check(targets)
+    if (g or h) and (loss.n_outputs > 1 or loss.scope != "row"):
+        raise ValueError("g and h can be checked only for a loss of one row and one output. Compare with jb.derivatives.")
+    try:
+        objective, intercept, trouble = _best_constant(loss, targets)
+    except (TypeError, ValueError) as error:
+        return LossCheck(loss.name, [Finding(FAULT, "cannot be differentiated", "any f", str(error).rstrip("."), "")])
+    start = np.zeros(loss.n_outputs) if intercept is None else intercept
+    findings, examinations = list(_argument_order(loss, targets, solvable=not trouble)), []
+    with np.errstate(all="ignore"):
+        for output in range(min(loss.n_outputs, _MAX_OUTPUTS)):
+            is_logarithm = (loss.link if isinstance(loss.link, str) else loss.link[output]) == "log"
+            scale = 1.0 if is_logarithm else _scale(targets, start[output])
+            reach = _LOG_REACH if is_logarithm or (output and loss.link == "identity") else np.inf
+            examination = Examination(Curves(loss, targets, start, objective.params, output), start[output], scale, reach)
+            label = f" (output {output})" if loss.n_outputs > 1 else ""
+            findings += [found._replace(where=found.where + label) for found in examination.findings()]
+            examinations.append(examination)
+        for name, derivative in (("g", g), ("h", h)):
+            findings += examinations[0].by_hand(name, derivative) if derivative else ()
+        estimates = "" if trouble else _statistic(objective, start)
+    if "minimiser" in trouble:
+        findings.append(Finding(FAULT, "no minimiser", "a constant f", "the total loss keeps falling as f moves away", "Check its sign, the coding of y, and that every class is present."))
+    elif trouble and not any(found.severity == FAULT for found in findings):
+        findings.append(Finding(FAULT, "non-finite g", "the start", trouble.rstrip("."), ""))
+    return LossCheck(loss.name, findings, estimates, examinations[0])
+
+
+def _best_constant(loss: Loss, targets: Targets) -> tuple[Objective, Array | None, str]:
+    """The objective at its intercept, or else what stood in the way."""
+    objective = Objective(loss, targets, np.zeros((loss.n_outputs, len(targets.y))), 1)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", FitWarning)
+        try:
+            return objective, fit_intercept(objective), ""
+        except (FitError, FitWarning) as trouble:
+            return objective, None, str(trouble)
+
+
+def _scale(targets: Targets, start: float) -> float:
+    """The spread of y if f is in its units, and otherwise 1, as on a log or logit scale."""
+    y = targets.y.reshape(len(targets.y), -1)[:, 0]
+    in_units_of_y = np.quantile(y, 0.01) <= start <= np.quantile(y, 0.99) and len(np.unique(y)) > 2
+    return float(np.abs(y - start).mean()) if in_units_of_y else 1.0
+
+
+def _argument_order(loss: Loss, targets: Targets, *, solvable: bool) -> Iterator[Finding]:
+    names = [*inspect.signature(loss.fn).parameters, "", ""]
+    fix = "jaxboost calls loss(y, f), labels first. Wrap it: lambda y, f: loss(f, y)."
+    by_name = names[0] in _PREDICTION_NAMES and names[1] in _LABEL_NAMES
+    if solvable and not by_name:
+        return
+    try:
+        objective, intercept, trouble = _best_constant(replace(loss, fn=lambda y, f, **named: loss.fn(f, y, **named)), targets)
+    except (TypeError, ValueError, IndexError):
+        return
+    if solvable:
+        is_harmless = not trouble and np.allclose(intercept, _best_constant(loss, targets)[1], rtol=1e-6, atol=0)  # type: ignore[arg-type]
+        yield Finding(NOTE if is_harmless else FAULT, "swapped arguments", "its signature", f"it takes ({names[0]}, {names[1]})", fix)
+    elif not trouble and objective.gh[:, :, 0].any():
+        yield Finding(FAULT, "swapped arguments", "its signature", "it has a best constant only if its arguments are swapped", fix)
+
+
+def _statistic(objective: Objective, intercept: Array) -> str:
+    """Name the intercept as a statistic of y."""
+    y, weights, loss = objective.targets.y, objective.targets.weights, objective.loss
+    if loss.n_outputs > 1 or loss.scope != "row" or y.ndim > 1:
+        return f"f = {np.round(intercept, 6).squeeze()}"
+    best, mean, share = intercept[0], np.average(y, weights=weights), np.average(y > 0, weights=weights)
+    slopes = objective.gh[0, :, 0] / (1.0 if weights is None else weights)
+    above, below = slopes[y > best + 1e-9 * y.std()], slopes[y < best - 1e-9 * y.std()]
+    if len(above) and len(below) and np.ptp(above) + np.ptp(below) <= 1e-9 * abs(above[0]) and not objective.gh[0, :, 1].any():
+        level = above[0] / (above[0] - below[0])
+        return f"{best:.6g}, the " + ("median of y" if np.isclose(level, 0.5) else f"{level:.4g} quantile of y")
+    known = {"the mean of y": mean, "the log of the mean of y": np.log(mean)}
+    if len(np.unique(y)) == 2:
+        known = {"the log-odds": np.log(share / (1 - share)), "half the log-odds": np.log(share / (1 - share)) / 2} | known
+    for name, value in known.items():
+        if abs(best - value) <= 1e-7 * (abs(value) + min(y.std(), 1)):
+            return f"{best:.6g}, {name}"
+    if y.min() <= best <= y.max() and len(np.unique(y)) > 2:
+        return f"{best:.6g}, which has {np.average(y <= best, weights=weights):.1%} of y at or below it (the mean is {mean:.6g})"
+    return f"f = {best:.6g}"

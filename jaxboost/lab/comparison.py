@@ -1,0 +1,154 @@
+"""`compare`: losses or methods on the same folds, seeds and bins."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from jaxboost.arrays import Array
+from jaxboost.boosting.metrics import Metric
+from jaxboost.boosting.train import train
+from jaxboost.boosting.validation import Judge
+from jaxboost.data.dataset import Dataset, as_dataset
+from jaxboost.lab.canvas import literal, panels
+from jaxboost.lab.report import Report
+from jaxboost.native.threads import thread_count
+from jaxboost.objective.loss import Loss, as_loss
+from jaxboost.settings import integer
+
+_VALIDATION_SHARE = 0.2
+_DEFAULTS = {"n_estimators": 1000, "early_stopping_rounds": 30, "verbose": False}
+
+
+@dataclass(repr=False)
+class Comparison(Report):
+    """Each candidate's mean `score`, its paired `difference` from the first, and that difference's 95% interval.
+
+    The interval is Nadeau and Bengio's, which allows for the overlap between training folds.
+
+    Attributes
+    ----------
+    scores : dict of arrays, shape (n_folds,)
+    best : str
+    """
+
+    table: dict[str, Array]
+    scores: dict[str, Array]
+    best: str
+    _metric: str
+
+    def summary(self) -> str:
+        names = list(self.scores)
+        return (
+            f"Held-out {self._metric} over {len(self.scores[names[0]])} folds; {self.best} is best. "
+            f"Differences are from {names[0]}, with 95% intervals. Rounds and seconds are means per fold."
+        )
+
+    def plot(self) -> Any:
+        table, names = self.table, list(self.scores)
+        figure, (ax,) = panels(f"held-out {self._metric}, less that of {names[0]}", height=1.4 + 0.45 * len(names), width=6)
+        ax.axvline(0, color="grey", linewidth=0.5)
+        for position, scores in enumerate(self.scores.values()):
+            ax.plot(scores - self.scores[names[0]], np.full(len(scores), position), "|", color="grey")
+        ax.errorbar(table["difference"], range(len(names)), xerr=table["high"] - table["difference"], fmt="o", capsize=4)
+        ax.set_yticks(range(len(names)), map(literal, names))
+        ax.set(ylim=(len(names) - 0.5, -0.5), xlabel="mean, 95% interval and single folds")
+        return figure
+
+
+def compare(
+    candidates: Any, X: Any, y: Any = None, *, methods: Sequence[Any] | None = None, metric: Any = None, cv: int = 5, **arguments: Any
+) -> Comparison:
+    """Cross-validate several losses or methods, each stopped early inside its training folds.
+
+    Parameters
+    ----------
+    candidates : a loss, a list of them, or a dict from names to them
+        In place of a loss, a dict such as `{"loss": fn, "max_depth": 3}` adds settings of its own.
+        Labels are recoded between 0/1 and ±1 for a loss whose `target` asks for it.
+    X, y
+        As in `train`. X has shape (n_rows, n_columns). Groups are kept within one fold.
+    methods : list, optional
+        Try each loss under each of these methods.
+    metric : str, function, Metric or Loss, optional
+        As `eval_metric` in `train`. By default the first loss, if all share its link.
+    cv : int
+        The number of folds. A fifth of each training fold is used for early stopping.
+    **arguments
+        Passed to `train`. Here `n_estimators` defaults to 1000 and `early_stopping_rounds` to 30.
+    """
+    rows = as_dataset(X, y, **{name: arguments.pop(name, None) for name in ("sample_weight", "offset", "data", "groups")})
+    entries = _entries(candidates, methods, _DEFAULTS | arguments)
+    if metric is None:
+        metric, *others = (entry["loss"] for entry in entries.values())
+        if any((other.link, other.n_outputs, other.target) != (metric.link, metric.n_outputs, metric.target) for other in others if {other.link, metric.link} != {"identity"}):
+            raise ValueError('These losses have different links or labels, so give a common metric, such as metric="rmse" or "logloss".')
+    results = np.array([[_trial(entry, metric, fold, warm_up=not number) for entry in entries.values()] for number, fold in enumerate(_folds(rows, cv, arguments.get("random_state", 0)))])
+    (scores, rounds, seconds), sign = results.transpose(2, 1, 0), Judge(metric, rows.targets, "identity", 1).sign
+    differences = scores - scores[0]
+    margin = stdtrit(cv - 1, 0.975) * differences.std(axis=1, ddof=1) * np.sqrt(1 / cv + 1 / (cv - 1))
+    mean = differences.mean(axis=1)
+    table = {
+        "name": np.array(list(entries)), "score": scores.mean(axis=1), "difference": mean, "low": mean - margin, "high": mean + margin,
+        "rounds": rounds.mean(axis=1), "seconds": seconds.mean(axis=1),
+    }  # fmt: skip
+    metric_name = metric if isinstance(metric, str) else getattr(metric, "name", getattr(metric, "__name__", "metric"))
+    return Comparison(table, dict(zip(entries, scores, strict=True)), list(entries)[np.nanargmin(sign * table["score"])], metric_name)
+
+
+def _entries(candidates: Any, methods: Sequence[Any] | None, shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each candidate's name, and its arguments for `train`."""
+    listed = candidates.items() if isinstance(candidates, Mapping) else (("", each) for each in ([candidates] if callable(candidates) else candidates))
+    entries: dict[str, dict[str, Any]] = {}
+    for given_name, candidate in listed:
+        entry = shared | (dict(candidate) if isinstance(candidate, Mapping) else {"loss": candidate})
+        entry["loss"] = as_loss(entry.get("loss"))
+        for method in methods or [None]:
+            name = str(given_name or entry["loss"].name) + (f", {method if isinstance(method, str) else 'own method'}" if method else "")
+            entries[f"{name} #{len(entries) + 1}" if name in entries else name] = entry | ({"method": method} if method else {})
+    if not entries:
+        raise ValueError("There is nothing to compare. Give a list or dict of losses.")
+    return entries
+
+
+def _folds(rows: Dataset, cv: int, seed: int | None) -> Iterator[list[Dataset]]:
+    """Training, validation and test rows for each fold."""
+    unit = np.arange(len(rows)) if rows.targets.groups is None else rows.targets.groups
+    shuffled = np.random.default_rng(seed).permutation(unit.max() + 1)
+    if not integer(2, len(shuffled) // 2).accepts(cv):
+        raise ValueError(f"cv must be an integer from 2 to half the {len(shuffled)} rows or groups, not {cv!r}.")
+    for test in np.array_split(shuffled, cv):
+        rest = shuffled[~np.isin(shuffled, test)]
+        validation, training = np.split(rest, [max(1, int(_VALIDATION_SHARE * len(rest)))])
+        yield [rows.take(np.flatnonzero(np.isin(unit, part))) for part in (training, validation, test)]
+
+
+def _trial(entry: dict[str, Any], metric: Any, fold: list[Dataset], *, warm_up: bool) -> tuple[float, int, float]:
+    loss, (training, validation, test) = entry["loss"], (_suited(rows, entry["loss"]) for rows in fold)
+    arguments = entry | {"X": training, "eval_set": validation, "eval_metric": _on_original_labels(metric, fold[1], loss)}
+    if warm_up:  # compile, so that the time is the fit's alone
+        train(**arguments | {"n_estimators": 0})
+    start = time.perf_counter()
+    model = train(**arguments).truncated()
+    seconds = time.perf_counter() - start
+    scores = model.raw_scores(model.schema.encode(test.table), test.offset, model.n_rounds)
+    judge = Judge(metric, fold[2].targets, loss.link, thread_count(entry.get("n_jobs")))
+    return judge(scores[0] if loss.n_outputs == 1 else scores.T, model.params), model.n_rounds, seconds
+
+
+def _suited(rows: Dataset, loss: Loss) -> Dataset:
+    """The rows with the label coding and the columns that a loss takes."""
+    y = rows.targets.y
+    if loss.target == "signed" and np.isin(y, (0, 1)).all():
+        y = 2 * y - 1
+    elif loss.target == "binary" and np.isin(y, (-1, 1)).all():
+        y = (y + 1) / 2
+    return rows.with_targets(loss.select(rows.targets._replace(y=y)))
+
+
+def _on_original_labels(metric: Any, rows: Dataset, loss: Loss) -> Metric:
+    judge = Judge(metric, rows.targets, loss.link, 1)
+    return Metric(lambda _, raw, params: judge(raw, params), greater_is_better=judge.sign < 0, raw=True)

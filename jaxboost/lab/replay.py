@@ -1,0 +1,53 @@
+"""Stepping through a fitted model's rounds on its training rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.data.dataset import Dataset
+from jaxboost.model.model import Model
+from jaxboost.native.threads import thread_count
+from jaxboost.objective.loss import Loss
+from jaxboost.objective.objective import Objective
+from jaxboost.settings import Settings, integer
+from jaxboost.tree.builder import find_leaves
+from jaxboost.tree.tree import Tree
+
+
+class Replay:
+    """The scores before any round, and the step that the round took."""
+
+    def __init__(self, loss: Loss, rows: Dataset, model: Model, settings: Settings) -> None:
+        self.loss, self.rows, self.model, self.settings = loss, rows, model, settings
+        self.table, self._n_threads = rows.binned(model.schema, settings), thread_count(settings.n_jobs)
+        self.weights = np.ones(len(rows)) if rows.targets.weights is None else rows.targets.weights
+
+    def before(self, index: int) -> Objective:
+        """The objective at the start of a round."""
+        if not (accepted := integer(0, self.model.n_rounds - 1)).accepts(index):
+            raise ValueError(f"round must be {accepted.words}, not {index!r}.")
+        scores = self.model.raw_scores(self.model.schema.encode(self.rows.table), self.rows.offset, index)
+        objective = Objective(self.loss, self.rows.targets, scores, self._n_threads)
+        objective.params = self.model.truncated(index).params
+        objective.refresh()
+        return objective
+
+    def trees(self, index: int) -> Iterator[tuple[int, Tree, Array]]:
+        """A round's trees, each with its index in the model and the leaf of each row."""
+        per_round = len(self.model.trees) // self.model.n_rounds
+        for number in range(index * per_round, (index + 1) * per_round):
+            leaf = np.empty(len(self.rows), np.uint32)
+            find_leaves(self.model.trees[number], self.table.by_column, leaf, self._n_threads)
+            yield number, self.model.trees[number], leaf
+
+    def move(self, tree: Tree, leaf: Array) -> Array:
+        """What one tree adds to the scores, shape (n_outputs, n_rows)."""
+        move = np.zeros((self.model.n_outputs, len(leaf)))
+        move[tree.outputs] = tree.values[:, leaf]
+        return move
+
+    def require_one_score_per_row(self, tool: str) -> None:
+        """Refuse a study that needs leaves to be separate one-dimensional problems."""
+        if self.loss.n_outputs > 1 or self.loss.scope != "row":
+            raise ValueError(f"{tool} needs a loss of one row and one output. The report's rounds and remainder work for any loss.")
