@@ -18,5 +18,7 @@ y = rng.vonmises(2 * X[:, 0] + X[:, 1], 5) % (2 * np.pi)
 
 f = jb.train(jb.Loss(von_mises, n_outputs=2), X[:4000], y[:4000], multi_strategy="multi_output_tree").predict(X[4000:])
 plain = jb.train(jb.losses.squared(), X[:4000], y[:4000]).predict(X[4000:])
-ours, baseline = (np.degrees(np.arccos(np.cos(angle - y[4000:]))).mean() for angle in (np.arctan2(f[:, 1], f[:, 0]), plain))
+ours, baseline = (
+    np.degrees(np.arccos(np.cos(angle - y[4000:]))).mean() for angle in (np.arctan2(f[:, 1], f[:, 0]), plain)
+)
 print(f"Held-out error: {ours:.1f} degrees, against {baseline:.1f} for squared error")

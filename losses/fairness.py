@@ -21,5 +21,7 @@ y = X[:, 0] + 2 * X[:, 1] + rng.logistic(size=8000) > 0.5
 fair = jb.train(jb.Loss(fair_log_loss, scope="batch", link="logit"), X[:4000], y[:4000], data={"member": member[:4000]})
 plain = jb.train(jb.losses.logistic(), X[:4000], y[:4000])
 held_out = member[4000:]
-ours, baseline = (abs(p[held_out].mean() - p[~held_out].mean()) for p in (fair.predict(X[4000:]), plain.predict(X[4000:])))
+ours, baseline = (
+    abs(p[held_out].mean() - p[~held_out].mean()) for p in (fair.predict(X[4000:]), plain.predict(X[4000:]))
+)
 print(f"Held-out gap between the groups: {ours:.3f}, against {baseline:.3f} without the penalty")

@@ -62,4 +62,6 @@ if __name__ == "__main__":
     for kind, model in models.items():
         model.save(folder / f"{kind}.json")
     expected = {kind: model.predict(inputs(kind, rows)).tolist() for kind, model in models.items()}
-    (folder / "expected.json").write_text(json.dumps({"rows": rows.astype(object).where(rows.notna(), None).to_dict("list"), "predictions": expected}))
+    (folder / "expected.json").write_text(
+        json.dumps({"rows": rows.astype(object).where(rows.notna(), None).to_dict("list"), "predictions": expected})
+    )

@@ -24,7 +24,9 @@ def test_the_catalogue_passes(name):
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
-@pytest.mark.parametrize("name", ["squared", "absolute", "huber", "pseudo_huber", "log_cosh", "cauchy", "poisson", "gamma", "gaussian"])
+@pytest.mark.parametrize(
+    "name", ["squared", "absolute", "huber", "pseudo_huber", "log_cosh", "cauchy", "poisson", "gamma", "gaussian"]
+)
 def test_sound_losses_pass_at_other_scales(name, scale):
     report = jb.check_loss(CASES[name].loss, scale * REAL)
     assert report.ok, report
@@ -43,7 +45,11 @@ def swapped(a, b):
     ("loss", "y", "fault"),
     [
         (lambda y, f: jnp.maximum(f, 0) - y * f + jnp.log1p(jnp.exp(-jnp.abs(f))), BINARY, "wrong g"),
-        (lambda y, f: -y * jnp.log(jax.nn.sigmoid(f)) - (1 - y) * jnp.log(1 - jax.nn.sigmoid(f)), BINARY, "non-finite tail"),
+        (
+            lambda y, f: -y * jnp.log(jax.nn.sigmoid(f)) - (1 - y) * jnp.log(1 - jax.nn.sigmoid(f)),
+            BINARY,
+            "non-finite tail",
+        ),
         (lambda y, f: jnp.log1p(jnp.exp(f)) - y * f, BINARY, "non-finite tail"),
         (lambda y, f: jnp.log(jnp.cosh(y - f)), REAL, "non-finite tail"),
         (clipped, BINARY, "flat"),
@@ -89,8 +95,12 @@ def test_harmless_features_are_notes(loss, y, notes):
 @pytest.mark.parametrize(
     ("loss", "y", "statistic"),
     [
-        (half_squared, REAL, "the mean of y"), (absolute, REAL, "the median of y"), (jb.losses.quantile(0.9), REAL, "the 0.9 quantile of y"),
-        (poisson, COUNTS, "the log of the mean"), (log_loss, BINARY, ", the log-odds"), (jb.losses.exponential(), 2 * BINARY - 1, "half the log-odds"),
+        (half_squared, REAL, "the mean of y"),
+        (absolute, REAL, "the median of y"),
+        (jb.losses.quantile(0.9), REAL, "the 0.9 quantile of y"),
+        (poisson, COUNTS, "the log of the mean"),
+        (log_loss, BINARY, ", the log-odds"),
+        (jb.losses.exponential(), 2 * BINARY - 1, "half the log-odds"),
         (jb.losses.expectile(0.9), REAL, "% of y at or below"),
     ],
 )
@@ -102,5 +112,7 @@ def test_hand_derived_derivatives_are_checked():
     right = {"g": lambda y, f: sigmoid(f) - y, "h": lambda y, f: sigmoid(f) * sigmoid(-f)}
     assert jb.check_loss(log_loss, BINARY, **right).ok
     assert jb.check_loss(absolute, REAL, g=lambda y, f: 1 if f > y else -1, h=lambda y, f: 0).ok
-    assert kinds(jb.check_loss(log_loss, BINARY, **right | {"h": lambda y, f: sigmoid(f)}), "fault") == {"hand-derived h"}
+    assert kinds(jb.check_loss(log_loss, BINARY, **right | {"h": lambda y, f: sigmoid(f)}), "fault") == {
+        "hand-derived h"
+    }
     assert kinds(jb.check_loss(log_loss, BINARY, g=lambda y, f: y - sigmoid(f)), "fault") == {"hand-derived g"}

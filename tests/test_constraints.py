@@ -14,8 +14,11 @@ SCRAMBLED = jb.Method(leaves=lambda leaves: leaves.newton() * (1 + np.sin(leaves
     ("loss", "chosen"),
     [
         *((log_loss, {"method": method}) for method in [*METHODS, SCRAMBLED]),
-        (absolute, {}), (absolute, {"method": "mart", "max_leaves": 20}), (jb.losses.quantile(0.9), {"subsample": 0.5}),
-        (jb.losses.multi_quantile(), {}), (jb.losses.gaussian(), {"multi_strategy": "multi_output_tree", "hessian": "full"}),
+        (absolute, {}),
+        (absolute, {"method": "mart", "max_leaves": 20}),
+        (jb.losses.quantile(0.9), {"subsample": 0.5}),
+        (jb.losses.multi_quantile(), {}),
+        (jb.losses.gaussian(), {"multi_strategy": "multi_output_tree", "hessian": "full"}),
     ],
 )
 def test_monotone_constraints_hold(rng, loss, chosen):
@@ -33,7 +36,10 @@ def test_monotone_constraints_hold(rng, loss, chosen):
 
 def test_a_constraint_that_the_data_obeys_costs_nothing():
     X = np.arange(100.0)[:, None]
-    free, bound = (jb.train(half_squared, X, X[:, 0] ** 2, n_estimators=1, reg_lambda=0, monotone_constraints=given) for given in (None, [1]))
+    free, bound = (
+        jb.train(half_squared, X, X[:, 0] ** 2, n_estimators=1, reg_lambda=0, monotone_constraints=given)
+        for given in (None, [1])
+    )
     np.testing.assert_allclose(bound.predict(X), free.predict(X))
 
 
@@ -41,7 +47,14 @@ def test_a_constraint_that_the_data_obeys_costs_nothing():
 def test_paths_keep_to_one_set_of_columns(method):
     X, y = regression(800)
     frame = pd.DataFrame(X, columns=list("abcde"))
-    model = jb.train(half_squared, frame, y + X[:, 4] + X[:, 2], method=method, interaction_constraints=[["a", "b"], ["b", 2, "d"]], n_estimators=30)
+    model = jb.train(
+        half_squared,
+        frame,
+        y + X[:, 4] + X[:, 2],
+        method=method,
+        interaction_constraints=[["a", "b"], ["b", 2, "d"]],
+        n_estimators=30,
+    )
     paths = set()
     for tree in model.trees:
         used = {0: frozenset()}

@@ -27,7 +27,9 @@ def excused(estimator):
 
 
 @pytest.mark.filterwarnings("ignore::jaxboost.errors.FitWarning")
-@parametrize_with_checks([jb.JaxBoostRegressor(), jb.JaxBoostClassifier(), jb.AdaBoostClassifier()], expected_failed_checks=excused)
+@parametrize_with_checks(
+    [jb.JaxBoostRegressor(), jb.JaxBoostClassifier(), jb.AdaBoostClassifier()], expected_failed_checks=excused
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -51,8 +53,13 @@ def test_the_regressor_is_train():
 @pytest.mark.parametrize(
     ("loss", "labels"),
     [
-        (None, ["no", "yes"]), (log_loss, [False, True]), ("exponential", [3, 7]), (jb.losses.hinge(), ["a", "b"]), (None, ["c", "a", "b"]),
-        (lambda y, f: -jax.nn.log_softmax(f)[y], [1.0, 5.0, 9.0]), ("ordinal", [1, 2, 3]),
+        (None, ["no", "yes"]),
+        (log_loss, [False, True]),
+        ("exponential", [3, 7]),
+        (jb.losses.hinge(), ["a", "b"]),
+        (None, ["c", "a", "b"]),
+        (lambda y, f: -jax.nn.log_softmax(f)[y], [1.0, 5.0, 9.0]),
+        ("ordinal", [1, 2, 3]),
     ],
 )
 def test_the_classifier_takes_any_labels_and_loss(loss, labels):
@@ -79,7 +86,9 @@ def test_early_stopping_holds_out_rows_by_itself():
 
 def test_adaboost_equals_scikit_learns():
     X, y = classification(n_classes=3)
-    ours, theirs = (kind().fit(X.astype(np.float32), y) for kind in (jb.AdaBoostClassifier, ensemble.AdaBoostClassifier))
+    ours, theirs = (
+        kind().fit(X.astype(np.float32), y) for kind in (jb.AdaBoostClassifier, ensemble.AdaBoostClassifier)
+    )
     np.testing.assert_allclose(ours.estimator_weights_, theirs.estimator_weights_)
     np.testing.assert_allclose(ours.estimator_errors_, theirs.estimator_errors_)
     assert list(ours.staged_score(X, y)) == list(theirs.staged_score(X, y))
@@ -87,19 +96,27 @@ def test_adaboost_equals_scikit_learns():
 
 def test_a_lambda_survives_a_parallel_search_and_pickling():
     X, y = regression()
-    pipeline = make_pipeline(StandardScaler(), jb.JaxBoostRegressor(lambda y, f: jnp.abs(y - f) ** 1.5, n_estimators=30))
+    pipeline = make_pipeline(
+        StandardScaler(), jb.JaxBoostRegressor(lambda y, f: jnp.abs(y - f) ** 1.5, n_estimators=30)
+    )
     search = GridSearchCV(pipeline, {"jaxboostregressor__max_depth": [1, 4]}, n_jobs=2, cv=2).fit(X, y)
     assert search.best_params_ == {"jaxboostregressor__max_depth": 4}
     assert np.array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
 
 
 @pytest.mark.parametrize("routing", [False, True])
-@pytest.mark.parametrize("wrap", [lambda column: {"exposure": column}, lambda column: {"data": pd.DataFrame({"exposure": column})}])
+@pytest.mark.parametrize(
+    "wrap", [lambda column: {"exposure": column}, lambda column: {"data": pd.DataFrame({"exposure": column})}]
+)
 def test_an_extra_column_stays_aligned_under_cross_validation(rng, routing, wrap):
     X, exposure = rng.normal(size=(90, 1)), rng.choice([1.0, 10.0], 90)
-    estimator = jb.JaxBoostRegressor(jb.Loss(lambda y, f, exposure: exposure * jnp.exp(f) - y * f, link="log"), n_estimators=0)
+    estimator = jb.JaxBoostRegressor(
+        jb.Loss(lambda y, f, exposure: exposure * jnp.exp(f) - y * f, link="log"), n_estimators=0
+    )
     with sklearn.config_context(enable_metadata_routing=routing):
-        fits = cross_validate(estimator, X, 2 * exposure, params=wrap(exposure), return_estimator=True, error_score="raise")
+        fits = cross_validate(
+            estimator, X, 2 * exposure, params=wrap(exposure), return_estimator=True, error_score="raise"
+        )
     np.testing.assert_allclose([fit.predict(X[:1]) for fit in fits["estimator"]], 2)
 
 
@@ -107,5 +124,7 @@ def test_groups_are_routed_to_the_splitter_and_the_loss(rng):
     (X, y), groups = classification(n_classes=3), rng.permutation(400) // 10
     estimator = jb.JaxBoostRegressor(jb.losses.listwise_softmax(), n_estimators=10)
     with sklearn.config_context(enable_metadata_routing=True):
-        fits = cross_validate(estimator, X, y, params={"groups": groups}, cv=GroupKFold(2), return_estimator=True, error_score="raise")
+        fits = cross_validate(
+            estimator, X, y, params={"groups": groups}, cv=GroupKFold(2), return_estimator=True, error_score="raise"
+        )
     assert np.corrcoef(fits["estimator"][0].predict(X), y)[0, 1] > 0.5

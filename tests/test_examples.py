@@ -55,7 +55,10 @@ def test_the_settings_page_matches_their_declaration():
     page = (ROOT / "docs" / "settings.md").read_text()
     for setting in fields(Settings):
         default = repr(setting.default).replace("'", '"')
-        assert f"| `{setting.name}` | `{default}` | {setting.metadata['range'].words} | {setting.metadata['meaning']} |" in page
+        assert (
+            f"| `{setting.name}` | `{default}` | {setting.metadata['range'].words} | {setting.metadata['meaning']} |"
+            in page
+        )
 
 
 def test_every_public_name_is_documented():

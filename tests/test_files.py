@@ -30,7 +30,11 @@ def test_a_saved_model_comes_back_whole(kind, tmp_path):
         np.testing.assert_equal((copy.history, copy.params), (model.history, model.params))
 
 
-@pytest.mark.parametrize("path", sorted(set(FIXTURES.glob("v*/*.json")) - set(FIXTURES.glob("v*/expected.json"))), ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.parametrize(
+    "path",
+    sorted(set(FIXTURES.glob("v*/*.json")) - set(FIXTURES.glob("v*/expected.json"))),
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
 def test_released_files_still_predict_the_same(path):
     expected = json.loads((path.parent / "expected.json").read_text())
     X = inputs(path.stem, pd.DataFrame(expected["rows"]))
@@ -40,7 +44,9 @@ def test_released_files_still_predict_the_same(path):
 @pytest.mark.parametrize("kind", ["scalar", "link_per_output", "learned_params", "vector_leaves"])
 def test_resuming_from_a_file_equals_an_uninterrupted_fit(kind, tmp_path):
     fit(kind, subsample=0.8).save(tmp_path / "model.json")
-    assert_same_model(fit(kind, subsample=0.8, init_model=jb.load(tmp_path / "model.json")), fit(kind, subsample=0.8, n_estimators=8))
+    assert_same_model(
+        fit(kind, subsample=0.8, init_model=jb.load(tmp_path / "model.json")), fit(kind, subsample=0.8, n_estimators=8)
+    )
 
 
 def test_infinities_and_odd_text_are_plain_json(tmp_path):
@@ -96,8 +102,33 @@ def rows_for(kind):
 
 @settings(max_examples=1500)
 @given(
-    kind=st.sampled_from(KINDS), position=st.integers(0, 10**6),
-    value=st.sampled_from(["delete", -1, 0, 1, 2, 5, 255, 2**31, 2**32 + 1, 10**30, 0.5, 1e308, "nan", "-inf", "x", None, True, [], [[]], {}, [1, 2]]),
+    kind=st.sampled_from(KINDS),
+    position=st.integers(0, 10**6),
+    value=st.sampled_from(
+        [
+            "delete",
+            -1,
+            0,
+            1,
+            2,
+            5,
+            255,
+            2**31,
+            2**32 + 1,
+            10**30,
+            0.5,
+            1e308,
+            "nan",
+            "-inf",
+            "x",
+            None,
+            True,
+            [],
+            [[]],
+            {},
+            [1, 2],
+        ]
+    ),
 )
 def test_a_forged_file_is_refused_or_safe(tmp_path_factory, kind, position, value):
     """The checksum is put right, so that only the structural checks stand before the kernels."""

@@ -6,7 +6,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from catalogue_cases import CASES
-from examples import ONE_STEP, UNREGULARISED, absolute, assert_same_model, classification, half_squared, log_loss, poisson, regression, sigmoid, two_groups
+from examples import (
+    ONE_STEP,
+    UNREGULARISED,
+    absolute,
+    assert_same_model,
+    classification,
+    half_squared,
+    log_loss,
+    poisson,
+    regression,
+    sigmoid,
+    two_groups,
+)
 from matplotlib import pyplot
 
 import jaxboost as jb
@@ -85,7 +97,9 @@ def test_split_choices_differ_only_where_the_loss_is_not_quadratic():
 def test_compare_finds_the_robust_loss_better_under_outliers(rng):
     X, y = regression(1000)
     y += 50 * rng.normal(size=1000) * (rng.random(1000) < 0.1)
-    result = jb.compare({"squared": half_squared, "absolute": absolute, "twin": {"loss": half_squared}}, X, y, metric="mae")
+    result = jb.compare(
+        {"squared": half_squared, "absolute": absolute, "twin": {"loss": half_squared}}, X, y, metric="mae"
+    )
     assert result.best == "absolute"
     assert result["low"][1] < result["difference"][1] < result["high"][1] < 0
     assert np.array_equal(result.scores["twin"], result.scores["squared"])
@@ -94,7 +108,9 @@ def test_compare_finds_the_robust_loss_better_under_outliers(rng):
 
 def test_compare_holds_out_its_test_rows(rng):
     X, y = rng.normal(size=(300, 5)), rng.normal(size=300)
-    result = jb.compare(half_squared, X, y, methods=["newton", "mart"], early_stopping_rounds=None, n_estimators=100, cv=3)
+    result = jb.compare(
+        half_squared, X, y, methods=["newton", "mart"], early_stopping_rounds=None, n_estimators=100, cv=3
+    )
     assert list(result.scores) == ["half_squared, newton", "half_squared, mart"]
     assert result["score"].min() > 0.5 * y.var()
 
@@ -127,7 +143,13 @@ def drawn_text(figure):
 def test_every_report_prints_renders_converts_and_plots(hostile):
     loss, X, y = hostile
     taylor = jb.taylor_report(loss, X, y, n_estimators=30, max_bin=8)
-    named = [jb.check_loss(loss, y), taylor, taylor.split_gains(), taylor.split_choices([0, 1]), jb.compare([loss, log_loss], X, y, cv=2)]
+    named = [
+        jb.check_loss(loss, y),
+        taylor,
+        taylor.split_gains(),
+        taylor.split_choices([0, 1]),
+        jb.compare([loss, log_loss], X, y, cv=2),
+    ]
     for report in [*named, taylor.remainder(), taylor.leaf_steps()]:
         assert (HOSTILE in repr(report)) == any(report is each for each in named)
         assert "<table>" in report._repr_html_()
@@ -139,7 +161,12 @@ def test_every_report_prints_renders_converts_and_plots(hostile):
 def test_plots_keep_users_text(hostile):
     loss, X, y = hostile
     model = jb.train(loss, X, y, eval_set=(X, y), eval_metric="auc", early_stopping_rounds=2)
-    for figure in (jb.plot.loss(loss), jb.plot.tree(model), jb.plot.importances(model), jb.plot.learning_curves({HOSTILE: model})):
+    for figure in (
+        jb.plot.loss(loss),
+        jb.plot.tree(model),
+        jb.plot.importances(model),
+        jb.plot.learning_curves({HOSTILE: model}),
+    ):
         assert HOSTILE in drawn_text(figure)
 
 

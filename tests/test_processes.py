@@ -69,7 +69,9 @@ def test_parallel_fits_give_the_same_model(backend):
 def test_saved_files_do_not_depend_on_threads(tmp_path):
     X, y = regression(140_000)
     for n_jobs in (1, 2, 3):
-        jb.train(jb.losses.quantile(0.8), X, y, n_estimators=4, subsample=0.7, n_jobs=n_jobs).save(tmp_path / str(n_jobs))
+        jb.train(jb.losses.quantile(0.8), X, y, n_estimators=4, subsample=0.7, n_jobs=n_jobs).save(
+            tmp_path / str(n_jobs)
+        )
     assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
 
 

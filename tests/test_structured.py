@@ -26,10 +26,14 @@ def test_a_column_stays_aligned_under_sampling_and_validation(rng):
     X, exposure = rng.integers(2, size=(300, 1)), rng.choice([1.0, 10.0], 300)
     rate = np.where(X[:, 0] > 0, 2.0, 5.0)
     rows = jb.Dataset(X, rate * exposure, sample_weight=rng.random(300) > 0.1, data={"exposure": exposure})
-    model = jb.train(claims, rows.take(np.arange(200)), eval_set=rows.take(np.arange(200, 250)), subsample=0.5, n_estimators=500)
+    model = jb.train(
+        claims, rows.take(np.arange(200)), eval_set=rows.take(np.arange(200, 250)), subsample=0.5, n_estimators=500
+    )
     seen = rows.targets.row_ids[:200]
     np.testing.assert_allclose(np.exp(model.predict(X[seen])), rate[seen], rtol=1e-4)
-    assert jb.train(claims, [[0], [0]], [2, 20], data={"exposure": [1, 10]}, n_estimators=0).intercept == pytest.approx(np.log(2))
+    assert jb.train(claims, [[0], [0]], [2, 20], data={"exposure": [1, 10]}, n_estimators=0).intercept == pytest.approx(
+        np.log(2)
+    )
 
 
 @pytest.mark.parametrize(
@@ -64,7 +68,9 @@ def test_one_newton_step_on_a_quadratic_form(hessian, expected):
 @pytest.mark.parametrize("method", ["auto", "newton"])
 def test_a_singular_hessian_stays_finite(method):
     X, y = np.arange(6.0)[:, None], [0, 0, 1, 1, 2, 2]
-    model = jb.train(jb.losses.softmax(3), X, y, method=method, hessian="full", n_estimators=500, **SHARED, **UNREGULARISED)
+    model = jb.train(
+        jb.losses.softmax(3), X, y, method=method, hessian="full", n_estimators=500, **SHARED, **UNREGULARISED
+    )
     np.testing.assert_allclose(model.predict(X), np.eye(3)[y], atol=1e-6)
 
 
@@ -80,10 +86,14 @@ def test_a_tree_per_output_equals_separate_fits_at_any_scale():
     Y = np.column_stack([y, 1e6 * X[:, 3] ** 2])
     joint = jb.train(jb.losses.multi_squared(2), X, Y, n_estimators=10).predict(X)
     for output in range(2):
-        np.testing.assert_allclose(joint[:, output], jb.train(half_squared, X, Y[:, output], n_estimators=10).predict(X), rtol=1e-7)
+        np.testing.assert_allclose(
+            joint[:, output], jb.train(half_squared, X, Y[:, output], n_estimators=10).predict(X), rtol=1e-7
+        )
 
 
-@pytest.mark.parametrize("chosen", [{}, SHARED, SHARED | {"hessian": "full"}, {"method": "mart"}, {"method": "gradient"}])
+@pytest.mark.parametrize(
+    "chosen", [{}, SHARED, SHARED | {"hessian": "full"}, {"method": "mart"}, {"method": "gradient"}]
+)
 def test_softmax_learns_under_every_strategy(chosen):
     X, y = classification(1000, 5)
     model = jb.train(jb.losses.softmax(5), X, y, n_estimators=40, learning_rate=0.3, **chosen)
@@ -107,7 +117,9 @@ def test_the_diagonal_holds_no_matrix_per_row():
 def test_a_gaussian_scales_with_y_and_finds_the_spread(rng):
     X = rng.uniform(-1, 1, (4000, 2))
     y = X[:, 0] + np.where(X[:, 1] > 0, 1, 0.2) * rng.normal(size=4000)
-    small, large = (jb.train(jb.losses.gaussian(), X, factor * y, max_depth=2, n_estimators=200).predict(X) for factor in (1, 1000))
+    small, large = (
+        jb.train(jb.losses.gaussian(), X, factor * y, max_depth=2, n_estimators=200).predict(X) for factor in (1, 1000)
+    )
     np.testing.assert_allclose(large, 1000 * small, rtol=1e-5, atol=1e-3)
     np.testing.assert_allclose([small[X[:, 1] > 0, 1].mean(), small[X[:, 1] < 0, 1].mean()], [1, 0.2], rtol=0.1)
 
@@ -132,7 +144,9 @@ LIKELIHOODS = {
     "laplace": lambda y, p, **_: stats.laplace.logpdf(y, *p.T),
     "student_t": lambda y, p, **_: stats.t.logpdf(y, 4, *p.T),
     "ordinal": lambda y, p, **_: np.log(p[np.arange(len(y)), y]),
-    "negative_binomial": lambda y, p, log_dispersion: stats.nbinom.logpmf(y, np.exp(-log_dispersion), 1 / (1 + p * np.exp(log_dispersion))),
+    "negative_binomial": lambda y, p, log_dispersion: stats.nbinom.logpmf(
+        y, np.exp(-log_dispersion), 1 / (1 + p * np.exp(log_dispersion))
+    ),
     "zero_inflated_poisson": lambda y, p: np.log(p[:, 1] * (y == 0) + (1 - p[:, 1]) * stats.poisson.pmf(y, p[:, 0])),
     "lognormal_aft": lambda y, p, event, log_scale: censored(stats.lognorm(np.exp(log_scale), scale=p), y, event),
     "weibull_aft": lambda y, p, event, log_scale: censored(stats.weibull_min(np.exp(-log_scale), scale=p), y, event),
@@ -241,7 +255,11 @@ def test_a_strong_penalty_across_rows_descends_in_every_round(strength):
         (jb.losses.listwise_softmax(), {}, "needs groups"),
         (jb.losses.listwise_softmax(), {"groups": [2, 2]}, "not the groups' sizes"),
         (jb.losses.listwise_softmax(), {"groups": ["a", "a", None, "b"]}, "groups must not be missing, but row 2"),
-        (jb.losses.listwise_softmax(), {"groups": [0, 0, 1, 1], "sample_weight": [1, 1, 1, 2]}, "equal within one, but row 3"),
+        (
+            jb.losses.listwise_softmax(),
+            {"groups": [0, 0, 1, 1], "sample_weight": [1, 1, 1, 2]},
+            "equal within one, but row 3",
+        ),
         (jb.losses.cox(), {"data": {"event": [1] * 4}, "sample_weight": [1, 2, 1, 1]}, "whole batch"),
         (jb.losses.cox(), {"data": {"event": [1] * 4}, "method": "mart"}, "cannot be minimised one by one"),
         (jb.losses.softmax(3), {"hessian": "full"}, "Add multi_strategy"),
@@ -260,7 +278,9 @@ def test_parameters_are_fitted_with_the_intercept():
     for scale in (1e-6, 1, 1e6):
         X, y = regression()
         model = jb.train(loss, X, scale * y, n_estimators=0)
-        assert (model.intercept / scale, np.exp(model.params["log_sd"]) / scale) == pytest.approx((y.mean(), y.std()), rel=1e-6)
+        assert (model.intercept / scale, np.exp(model.params["log_sd"]) / scale) == pytest.approx(
+            (y.mean(), y.std()), rel=1e-6
+        )
 
 
 def test_a_dispersion_is_recovered(rng):

@@ -16,7 +16,12 @@ from scipy import sparse
 
 import jaxboost as jb
 
-LIBRARIES = {"pandas": pa.Table.to_pandas, "pandas on arrow": lambda table: table.to_pandas(types_mapper=pd.ArrowDtype), "polars": pl.from_arrow, "arrow": lambda table: table}
+LIBRARIES = {
+    "pandas": pa.Table.to_pandas,
+    "pandas on arrow": lambda table: table.to_pandas(types_mapper=pd.ArrowDtype),
+    "polars": pl.from_arrow,
+    "arrow": lambda table: table,
+}
 
 
 def memorise(X, y, **settings):
@@ -32,9 +37,20 @@ def read_only(X):
 @pytest.mark.parametrize(
     "convert",
     [
-        np.asfortranarray, read_only, np.ndarray.tolist, lambda X: np.repeat(X, 2, axis=1)[:, ::2], pd.DataFrame, pl.DataFrame,
-        *(lambda X, dtype=dtype: X.astype(dtype) for dtype in (np.int8, np.uint64, np.float16, np.float32, ">f8", object)),
-        sparse.csr_matrix, sparse.csc_array, sparse.coo_array, sparse.lil_array,
+        np.asfortranarray,
+        read_only,
+        np.ndarray.tolist,
+        lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+        pd.DataFrame,
+        pl.DataFrame,
+        *(
+            lambda X, dtype=dtype: X.astype(dtype)
+            for dtype in (np.int8, np.uint64, np.float16, np.float32, ">f8", object)
+        ),
+        sparse.csr_matrix,
+        sparse.csc_array,
+        sparse.coo_array,
+        sparse.lil_array,
     ],
 )
 def test_another_type_or_layout_gives_the_same_model(rng, convert):
@@ -101,7 +117,10 @@ def test_a_column_of_many_meaningless_labels_does_little_harm(rng):
     X, y = regression(6000)
     frame = pd.DataFrame(X).assign(noise=rng.integers(1000, size=6000).astype(str))
     y += rng.normal(size=6000)
-    plain, noisy = (jb.train(half_squared, table[:3000], y[:3000], eval_set=(table[3000:], y[3000:])).history["eval_loss"][-1] for table in (X, frame))
+    plain, noisy = (
+        jb.train(half_squared, table[:3000], y[:3000], eval_set=(table[3000:], y[3000:])).history["eval_loss"][-1]
+        for table in (X, frame)
+    )
     assert noisy < 1.03 * plain
 
 
@@ -130,11 +149,17 @@ def test_distinct_values_stay_distinct_in_every_library(kind, data):
     values = data.draw(st.lists(COLUMNS[kind] | st.none(), min_size=1, max_size=4, unique=True))
     table, y = pa.table({"odd": pa.array(values, kind), "constant": [0] * len(values)}), np.arange(len(values))
     # Plain pandas turns integers with gaps into floats before they reach us.
-    frames = [convert(table) for name, convert in LIBRARIES.items() if name != "pandas" or None not in values or not pa.types.is_integer(kind)]
+    frames = [
+        convert(table)
+        for name, convert in LIBRARIES.items()
+        if name != "pandas" or None not in values or not pa.types.is_integer(kind)
+    ]
     model = memorise(data.draw(st.sampled_from(frames)), y)
     for frame in frames:
         np.testing.assert_allclose(model.predict(frame), y, atol=1e-9)
-        np.testing.assert_allclose(model.predict(frame[-1:] if not isinstance(frame, pa.Table) else frame.slice(len(y) - 1)), y[-1:], atol=1e-9)
+        np.testing.assert_allclose(
+            model.predict(frame[-1:] if not isinstance(frame, pa.Table) else frame.slice(len(y) - 1)), y[-1:], atol=1e-9
+        )
 
 
 @pytest.mark.parametrize("dtype", ["Int64", "Float32", "boolean", "string", "category", object])

@@ -51,7 +51,11 @@ def read_columns(data: Any) -> dict[str, Any]:
     """The columns of a dict, a data frame or a structured array, by name."""
     if isinstance(data, Mapping | None):
         return dict(data or {})
-    names = data.dtype.names if isinstance(data, np.ndarray) else getattr(data, "column_names", getattr(data, "columns", None))
+    names = (
+        data.dtype.names
+        if isinstance(data, np.ndarray)
+        else getattr(data, "column_names", getattr(data, "columns", None))
+    )
     if names is None:
         raise TypeError('data must be a dict or data frame of columns, such as data={"exposure": exposure}.')
     return {name: data[name] for name in names}

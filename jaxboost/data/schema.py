@@ -72,7 +72,9 @@ class Schema:
                 )
             return [position[name] for name in self.names]
         if table.shape[1] != self.n_columns:
-            raise ValueError(f"X has {table.shape[1]} features, but jaxboost is expecting {self.n_columns} features as input, as in training.")
+            raise ValueError(
+                f"X has {table.shape[1]} features, but jaxboost is expecting {self.n_columns} features as input, as in training."
+            )
         return None
 
     def _encode_column(self, index: int, column: Column) -> Array:

@@ -33,7 +33,8 @@ class AdaBoostClassifier(BoostingClassifier):
 
     criterion: str
     __init__ = constructor(
-        {"n_estimators": 50, "learning_rate": 1.0, "max_depth": 1, "max_bin": None, "criterion": "gini"} | {name: SETTINGS[name] for name in _SHARED}
+        {"n_estimators": 50, "learning_rate": 1.0, "max_depth": 1, "max_bin": None, "criterion": "gini"}
+        | {name: SETTINGS[name] for name in _SHARED}
     )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

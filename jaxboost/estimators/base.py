@@ -28,7 +28,10 @@ STOPPING = {"eval_metric": None, "early_stopping_rounds": None, "validation_frac
 def constructor(defaults: dict[str, Any]) -> Callable[..., None]:
     """Make an `__init__` with the explicit signature that scikit-learn reads. Only the first may be positional."""
     kinds = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
-    parameters = [inspect.Parameter(name, kinds[index > 0], default=default) for index, (name, default) in enumerate(defaults.items())]
+    parameters = [
+        inspect.Parameter(name, kinds[index > 0], default=default)
+        for index, (name, default) in enumerate(defaults.items())
+    ]
     signature = inspect.Signature([inspect.Parameter("self", kinds[0]), *parameters])
 
     def __init__(self: Any, *args: Any, **given: Any) -> None:
@@ -63,7 +66,11 @@ class BoostingEstimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """Functions are pickled by value where they have no importable name, so that a lambda works."""
         state = super().__getstate__()
-        code = {name: state[name] for name in ("loss", "method", "eval_metric") if not isinstance(state.get(name), str | None)}
+        code = {
+            name: state[name]
+            for name in ("loss", "method", "eval_metric")
+            if not isinstance(state.get(name), str | None)
+        }
         return {name: value for name, value in state.items() if name not in code} | {"_code": cloudpickle.dumps(code)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -91,13 +98,19 @@ class BoostingEstimator(BaseEstimator):
         return request
 
     def _train(self, loss: Any, rows: Dataset, held_out: Any = None, **fixed: Any) -> Self:
-        chosen = {name: value for name, value in self.get_params(deep=False).items() if name in SETTINGS | STOPPING} | fixed
+        chosen = {
+            name: value for name, value in self.get_params(deep=False).items() if name in SETTINGS | STOPPING
+        } | fixed
         if isinstance(chosen["random_state"], np.random.RandomState):
             chosen["random_state"] = check_random_state(chosen["random_state"]).randint(2**31 - 1)
         share = chosen.pop("validation_fraction", None)
         if held_out is None and chosen.get("early_stopping_rounds") is not None:
-            splitter = (ShuffleSplit if rows.targets.groups is None else GroupShuffleSplit)(1, test_size=share, random_state=chosen["random_state"])
-            rows, held_out = (rows.take(np.sort(part)) for part in next(splitter.split(rows.targets.y, groups=rows.targets.groups)))
+            splitter = (ShuffleSplit if rows.targets.groups is None else GroupShuffleSplit)(
+                1, test_size=share, random_state=chosen["random_state"]
+            )
+            rows, held_out = (
+                rows.take(np.sort(part)) for part in next(splitter.split(rows.targets.y, groups=rows.targets.groups))
+            )
         self.model_ = train(loss, rows, eval_set=held_out, **chosen)
         self.n_features_in_ = self.model_.schema.n_columns
         vars(self).pop("feature_names_in_", None)

@@ -105,8 +105,16 @@ class JaxBoostClassifier(BoostingClassifier):
     __init__ = constructor({"loss": None, "class_weight": None} | STOPPING | SETTINGS)
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None,
-        data: Any = None, groups: Any = None, eval_set: Any = None, **columns: Any,
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        data: Any = None,
+        groups: Any = None,
+        eval_set: Any = None,
+        **columns: Any,
     ) -> Self:
         """Fit to X, shape (n_rows, n_columns), and labels y, shape (n_rows,). See `JaxBoostRegressor.fit`.
 
@@ -122,7 +130,13 @@ class JaxBoostClassifier(BoostingClassifier):
         eval_set = eval_set[0] if isinstance(eval_set, list) and len(eval_set) == 1 else eval_set
         if isinstance(eval_set, tuple | list):
             X_val, y_val = eval_set[0], column_or_1d(eval_set[1])
-            require_all("eval_set's y", y_val, np.isin(y_val, self.classes_), "must hold classes seen in training", "Drop that row.")
+            require_all(
+                "eval_set's y",
+                y_val,
+                np.isin(y_val, self.classes_),
+                "must hold classes seen in training",
+                "Drop that row.",
+            )
             held_out = np.searchsorted(self.classes_, y_val)
             eval_set = Dataset(X_val, labels_for(loss, held_out), None if by_class is None else by_class[held_out])
         return self._train(loss, rows, eval_set)
@@ -139,5 +153,7 @@ class JaxBoostClassifier(BoostingClassifier):
             raise ValueError(f"A classifier needs probabilities, which link={loss.link!r} does not give.")
         covered = len(loss.initial_params()["cuts"]) + 1 if loss.link == "ordinal" else max(loss.n_outputs, 2)
         if covered != n_classes:
-            raise ValueError(f"The loss {loss.name} is for {covered} classes, but y has {n_classes}. Choose one such as jb.losses.softmax({n_classes}).")
+            raise ValueError(
+                f"The loss {loss.name} is for {covered} classes, but y has {n_classes}. Choose one such as jb.losses.softmax({n_classes})."
+            )
         return loss

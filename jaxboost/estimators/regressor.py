@@ -33,8 +33,16 @@ class JaxBoostRegressor(RegressorMixin, BoostingEstimator):
     __init__ = constructor({"loss": None} | STOPPING | SETTINGS)
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None,
-        data: Any = None, groups: Any = None, eval_set: Any = None, **columns: Any,
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        data: Any = None,
+        groups: Any = None,
+        eval_set: Any = None,
+        **columns: Any,
     ) -> Self:
         """Fit to X, shape (n_rows, n_columns), and y, shape (n_rows,) or (n_rows, k). See `jb.train`.
 

@@ -23,7 +23,19 @@ from jaxboost.objective.objective import Objective
 
 _MAX_OUTPUTS = 4
 _LOG_REACH = 120.0  # how far to probe a score that is, or as a later output may be, a logarithm
-_PREDICTION_NAMES = {"f", "pred", "preds", "prediction", "predictions", "y_pred", "y_hat", "yhat", "logit", "logits", "raw"}
+_PREDICTION_NAMES = {
+    "f",
+    "pred",
+    "preds",
+    "prediction",
+    "predictions",
+    "y_pred",
+    "y_hat",
+    "yhat",
+    "logit",
+    "logits",
+    "raw",
+}
 _LABEL_NAMES = {"y", "y_true", "label", "labels", "target", "targets"}
 
 
@@ -55,7 +67,9 @@ class LossCheck(Report):
 
     def summary(self) -> str:
         verdict = "is fit to train on" if self.ok else "has faults"
-        return f"The loss {self.name} {verdict}." + (f" Its best constant is {self.estimates}." if self.estimates else "")
+        return f"The loss {self.name} {verdict}." + (
+            f" Its best constant is {self.estimates}." if self.estimates else ""
+        )
 
     def plot(self) -> Any:
         if self._first_output is None:
@@ -65,13 +79,21 @@ class LossCheck(Report):
         return figure
 
     def __repr__(self) -> str:
-        entries = (f"{each.severity}: {each.kind} at {each.where}: {each.problem}. {each.fix}" for each in self.findings)
+        entries = (
+            f"{each.severity}: {each.kind} at {each.where}: {each.problem}. {each.fix}" for each in self.findings
+        )
         return "\n".join(textwrap.fill(text, 100, subsequent_indent="    ") for text in [self.summary(), *entries])
 
 
 def check_loss(
-    loss: Loss | Callable[..., Any], y: Any, *, sample_weight: Any = None, data: Mapping[str, Any] | None = None, groups: Any = None,
-    g: Callable[..., Any] | None = None, h: Callable[..., Any] | None = None,
+    loss: Loss | Callable[..., Any],
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    data: Mapping[str, Any] | None = None,
+    groups: Any = None,
+    g: Callable[..., Any] | None = None,
+    h: Callable[..., Any] | None = None,
 ) -> LossCheck:
     """Compare a loss's autodiff with finite differences, and look for what would spoil a fit.
 
@@ -90,7 +112,9 @@ def check_loss(
         raise ValueError("y has no rows. Give it the labels that you mean to train on.")
     loss.check(targets)
     if (g or h) and (loss.n_outputs > 1 or loss.scope != "row"):
-        raise ValueError("g and h can be checked only for a loss of one row and one output. Compare with jb.derivatives.")
+        raise ValueError(
+            "g and h can be checked only for a loss of one row and one output. Compare with jb.derivatives."
+        )
     try:
         objective, intercept, trouble = _best_constant(loss, targets)
     except (TypeError, ValueError) as error:
@@ -102,7 +126,9 @@ def check_loss(
             is_logarithm = (loss.link if isinstance(loss.link, str) else loss.link[output]) == "log"
             scale = 1.0 if is_logarithm else _scale(targets, start[output])
             reach = _LOG_REACH if is_logarithm or (output and loss.link == "identity") else np.inf
-            examination = Examination(Curves(loss, targets, start, objective.params, output), start[output], scale, reach)
+            examination = Examination(
+                Curves(loss, targets, start, objective.params, output), start[output], scale, reach
+            )
             label = f" (output {output})" if loss.n_outputs > 1 else ""
             findings += [found._replace(where=found.where + label) for found in examination.findings()]
             examinations.append(examination)
@@ -110,7 +136,15 @@ def check_loss(
             findings += examinations[0].by_hand(name, derivative) if derivative else ()
         estimates = "" if trouble else _statistic(objective, start)
     if "minimiser" in trouble:
-        findings.append(Finding(FAULT, "no minimiser", "a constant f", "the total loss keeps falling as f moves away", "Check its sign, the coding of y, and that every class is present."))
+        findings.append(
+            Finding(
+                FAULT,
+                "no minimiser",
+                "a constant f",
+                "the total loss keeps falling as f moves away",
+                "Check its sign, the coding of y, and that every class is present.",
+            )
+        )
     elif trouble and not any(found.severity == FAULT for found in findings):
         findings.append(Finding(FAULT, "non-finite g", "the start", trouble.rstrip("."), ""))
     return LossCheck(loss.name, findings, estimates, examinations[0])
@@ -141,14 +175,24 @@ def _argument_order(loss: Loss, targets: Targets, *, solvable: bool) -> Iterator
     if solvable and not by_name:
         return
     try:
-        objective, intercept, trouble = _best_constant(replace(loss, fn=lambda y, f, **named: loss.fn(f, y, **named)), targets)
+        objective, intercept, trouble = _best_constant(
+            replace(loss, fn=lambda y, f, **named: loss.fn(f, y, **named)), targets
+        )
     except (TypeError, ValueError, IndexError):
         return
     if solvable:
         is_harmless = not trouble and np.allclose(intercept, _best_constant(loss, targets)[1], rtol=1e-6, atol=0)  # type: ignore[arg-type]
-        yield Finding(NOTE if is_harmless else FAULT, "swapped arguments", "its signature", f"it takes ({names[0]}, {names[1]})", fix)
+        yield Finding(
+            NOTE if is_harmless else FAULT,
+            "swapped arguments",
+            "its signature",
+            f"it takes ({names[0]}, {names[1]})",
+            fix,
+        )
     elif not trouble and objective.gh[:, :, 0].any():
-        yield Finding(FAULT, "swapped arguments", "its signature", "it has a best constant only if its arguments are swapped", fix)
+        yield Finding(
+            FAULT, "swapped arguments", "its signature", "it has a best constant only if its arguments are swapped", fix
+        )
 
 
 def _statistic(objective: Objective, intercept: Array) -> str:
@@ -159,12 +203,20 @@ def _statistic(objective: Objective, intercept: Array) -> str:
     best, mean, share = intercept[0], np.average(y, weights=weights), np.average(y > 0, weights=weights)
     slopes = objective.gh[0, :, 0] / (1.0 if weights is None else weights)
     above, below = slopes[y > best + 1e-9 * y.std()], slopes[y < best - 1e-9 * y.std()]
-    if len(above) and len(below) and np.ptp(above) + np.ptp(below) <= 1e-9 * abs(above[0]) and not objective.gh[0, :, 1].any():
+    if (
+        len(above)
+        and len(below)
+        and np.ptp(above) + np.ptp(below) <= 1e-9 * abs(above[0])
+        and not objective.gh[0, :, 1].any()
+    ):
         level = above[0] / (above[0] - below[0])
         return f"{best:.6g}, the " + ("median of y" if np.isclose(level, 0.5) else f"{level:.4g} quantile of y")
     known = {"the mean of y": mean, "the log of the mean of y": np.log(mean)}
     if len(np.unique(y)) == 2:
-        known = {"the log-odds": np.log(share / (1 - share)), "half the log-odds": np.log(share / (1 - share)) / 2} | known
+        known = {
+            "the log-odds": np.log(share / (1 - share)),
+            "half the log-odds": np.log(share / (1 - share)) / 2,
+        } | known
     for name, value in known.items():
         if abs(best - value) <= 1e-7 * (abs(value) + min(y.std(), 1)):
             return f"{best:.6g}, {name}"

@@ -49,18 +49,29 @@ class Comparison(Report):
 
     def plot(self) -> Any:
         table, names = self.table, list(self.scores)
-        figure, (ax,) = panels(f"held-out {self._metric}, less that of {names[0]}", height=1.4 + 0.45 * len(names), width=6)
+        figure, (ax,) = panels(
+            f"held-out {self._metric}, less that of {names[0]}", height=1.4 + 0.45 * len(names), width=6
+        )
         ax.axvline(0, color="grey", linewidth=0.5)
         for position, scores in enumerate(self.scores.values()):
             ax.plot(scores - self.scores[names[0]], np.full(len(scores), position), "|", color="grey")
-        ax.errorbar(table["difference"], range(len(names)), xerr=table["high"] - table["difference"], fmt="o", capsize=4)
+        ax.errorbar(
+            table["difference"], range(len(names)), xerr=table["high"] - table["difference"], fmt="o", capsize=4
+        )
         ax.set_yticks(range(len(names)), map(literal, names))
         ax.set(ylim=(len(names) - 0.5, -0.5), xlabel="mean, 95% interval and single folds")
         return figure
 
 
 def compare(
-    candidates: Any, X: Any, y: Any = None, *, methods: Sequence[Any] | None = None, metric: Any = None, cv: int = 5, **arguments: Any
+    candidates: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    methods: Sequence[Any] | None = None,
+    metric: Any = None,
+    cv: int = 5,
+    **arguments: Any,
 ) -> Comparison:
     """Cross-validate several losses or methods, each stopped early inside its training folds.
 
@@ -80,13 +91,26 @@ def compare(
     **arguments
         Passed to `train`. Here `n_estimators` defaults to 1000 and `early_stopping_rounds` to 30.
     """
-    rows = as_dataset(X, y, **{name: arguments.pop(name, None) for name in ("sample_weight", "offset", "data", "groups")})
+    rows = as_dataset(
+        X, y, **{name: arguments.pop(name, None) for name in ("sample_weight", "offset", "data", "groups")}
+    )
     entries = _entries(candidates, methods, _DEFAULTS | arguments)
     if metric is None:
         metric, *others = (entry["loss"] for entry in entries.values())
-        if any((other.link, other.n_outputs, other.target) != (metric.link, metric.n_outputs, metric.target) for other in others if {other.link, metric.link} != {"identity"}):
-            raise ValueError('These losses have different links or labels, so give a common metric, such as metric="rmse" or "logloss".')
-    results = np.array([[_trial(entry, metric, fold, warm_up=not number) for entry in entries.values()] for number, fold in enumerate(_folds(rows, cv, arguments.get("random_state", 0)))])
+        if any(
+            (other.link, other.n_outputs, other.target) != (metric.link, metric.n_outputs, metric.target)
+            for other in others
+            if {other.link, metric.link} != {"identity"}
+        ):
+            raise ValueError(
+                'These losses have different links or labels, so give a common metric, such as metric="rmse" or "logloss".'
+            )
+    results = np.array(
+        [
+            [_trial(entry, metric, fold, warm_up=not number) for entry in entries.values()]
+            for number, fold in enumerate(_folds(rows, cv, arguments.get("random_state", 0)))
+        ]
+    )
     (scores, rounds, seconds), sign = results.transpose(2, 1, 0), Judge(metric, rows.targets, "identity", 1).sign
     differences = scores - scores[0]
     margin = stdtrit(cv - 1, 0.975) * differences.std(axis=1, ddof=1) * np.sqrt(1 / cv + 1 / (cv - 1))
@@ -96,19 +120,29 @@ def compare(
         "rounds": rounds.mean(axis=1), "seconds": seconds.mean(axis=1),
     }  # fmt: skip
     metric_name = metric if isinstance(metric, str) else getattr(metric, "name", getattr(metric, "__name__", "metric"))
-    return Comparison(table, dict(zip(entries, scores, strict=True)), list(entries)[np.nanargmin(sign * table["score"])], metric_name)
+    return Comparison(
+        table, dict(zip(entries, scores, strict=True)), list(entries)[np.nanargmin(sign * table["score"])], metric_name
+    )
 
 
 def _entries(candidates: Any, methods: Sequence[Any] | None, shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Each candidate's name, and its arguments for `train`."""
-    listed = candidates.items() if isinstance(candidates, Mapping) else (("", each) for each in ([candidates] if callable(candidates) else candidates))
+    listed = (
+        candidates.items()
+        if isinstance(candidates, Mapping)
+        else (("", each) for each in ([candidates] if callable(candidates) else candidates))
+    )
     entries: dict[str, dict[str, Any]] = {}
     for given_name, candidate in listed:
         entry = shared | (dict(candidate) if isinstance(candidate, Mapping) else {"loss": candidate})
         entry["loss"] = as_loss(entry.get("loss"))
         for method in methods or [None]:
-            name = str(given_name or entry["loss"].name) + (f", {method if isinstance(method, str) else 'own method'}" if method else "")
-            entries[f"{name} #{len(entries) + 1}" if name in entries else name] = entry | ({"method": method} if method else {})
+            name = str(given_name or entry["loss"].name) + (
+                f", {method if isinstance(method, str) else 'own method'}" if method else ""
+            )
+            entries[f"{name} #{len(entries) + 1}" if name in entries else name] = entry | (
+                {"method": method} if method else {}
+            )
     if not entries:
         raise ValueError("There is nothing to compare. Give a list or dict of losses.")
     return entries
@@ -128,7 +162,11 @@ def _folds(rows: Dataset, cv: int, seed: int | None) -> Iterator[list[Dataset]]:
 
 def _trial(entry: dict[str, Any], metric: Any, fold: list[Dataset], *, warm_up: bool) -> tuple[float, int, float]:
     loss, (training, validation, test) = entry["loss"], (_suited(rows, entry["loss"]) for rows in fold)
-    arguments = entry | {"X": training, "eval_set": validation, "eval_metric": _on_original_labels(metric, fold[1], loss)}
+    arguments = entry | {
+        "X": training,
+        "eval_set": validation,
+        "eval_metric": _on_original_labels(metric, fold[1], loss),
+    }
     if warm_up:  # compile, so that the time is the fit's alone
         train(**arguments | {"n_estimators": 0})
     start = time.perf_counter()

@@ -44,7 +44,11 @@ class Curves:
         if loss.scope == "row":
             self.targets = self._context = targets._replace(weights=None).take(_varied_rows(targets))
         else:
-            largest = np.ones(len(targets.y), bool) if targets.groups is None else targets.groups == np.bincount(targets.groups).argmax()
+            largest = (
+                np.ones(len(targets.y), bool)
+                if targets.groups is None
+                else targets.groups == np.bincount(targets.groups).argmax()
+            )
             self._context = targets._replace(weights=None).take(np.flatnonzero(largest)[:_COUPLED_ROWS])
             self.targets = self._context.take(np.arange(min(_COUPLED_CURVES, len(self._context.y))))
 
@@ -54,7 +58,9 @@ class Curves:
     def at(self, f: Array) -> Values:
         """Evaluate each curve at its own points, shape (n_curves, n_points)."""
         if self._loss.scope == "row":
-            return Values(f, *(values.reshape(f.shape) for values in self._evaluate(f.shape[1], slice(None), f.ravel())))
+            return Values(
+                f, *(values.reshape(f.shape) for values in self._evaluate(f.shape[1], slice(None), f.ravel()))
+            )
         sums = [[part.sum() for part in self._evaluate(1, row, f[row, point])] for row, point in np.ndindex(f.shape)]
         return Values(f, *np.transpose(sums).reshape(3, *f.shape))
 
@@ -69,7 +75,9 @@ class Curves:
     def _evaluate(self, repeats: int, rows: int | slice, f: Array) -> list[Array]:
         scores = np.repeat(self._start[:, None], repeats * len(self._context.y), axis=1)
         if repeats not in self._bound:
-            self._bound[repeats] = Scores(self._loss, self._context.take(np.arange(len(self._context.y)).repeat(repeats)), scores, 1)
+            self._bound[repeats] = Scores(
+                self._loss, self._context.take(np.arange(len(self._context.y)).repeat(repeats)), scores, 1
+            )
             self._bound[repeats].params = self._params
         direction = np.zeros(scores.shape)
         scores[self._output, rows], direction[self._output, rows] = f, 1.0

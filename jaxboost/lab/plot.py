@@ -22,7 +22,14 @@ _SHOWN_CURVES = 3
 
 
 def loss(
-    loss: Loss | Callable[..., Any], y: Any = 1.0, *, at: float = 0.0, span: float = 3.0, data: Mapping[str, Any] | None = None, output: int = 0, ax: Any = None
+    loss: Loss | Callable[..., Any],
+    y: Any = 1.0,
+    *,
+    at: float = 0.0,
+    span: float = 3.0,
+    data: Mapping[str, Any] | None = None,
+    output: int = 0,
+    ax: Any = None,
 ) -> Any:
     """Draw one row's loss, with its Taylor polynomials about f = `at`, and its g and h, for `span` either side."""
     loss = as_loss(loss)
@@ -63,10 +70,22 @@ def learning_curves(models: Model | Mapping[str, Model], *, ax: Any = None) -> A
     figure, axes = panels(*["mean loss", "eval_metric"][: 1 + has_metric], ax=ax)
     for index, (name, model) in enumerate(named.items()):
         rounds, prefix = np.arange(1, model.n_rounds + 1), f"{literal(name)}, " if name else ""
-        for key, panel, style, label in (("train_loss", 0, ":", "training"), ("eval_loss", 0, "-", "validation"), ("eval_metric", 1, "-", "validation")):
+        for key, panel, style, label in (
+            ("train_loss", 0, ":", "training"),
+            ("eval_loss", 0, "-", "validation"),
+            ("eval_metric", 1, "-", "validation"),
+        ):
             if key in model.history:
                 marked = [] if model.best_iteration is None or key == "train_loss" else [model.best_iteration]
-                axes[panel].plot(rounds, model.history[key], style, color=f"C{index}", marker="o" if marked else "", markevery=marked, label=prefix + label)
+                axes[panel].plot(
+                    rounds,
+                    model.history[key],
+                    style,
+                    color=f"C{index}",
+                    marker="o" if marked else "",
+                    markevery=marked,
+                    label=prefix + label,
+                )
     for each in axes:
         each.set_xlabel("rounds")
         each.legend(frameon=False)
@@ -98,8 +117,22 @@ def tree(model: Model, index: int = 0, *, max_depth: int = 3, ax: Any = None) ->
         x = sum(children) / 2 if children else next(slots)
         for child in children:
             ax.plot([x, child], [level, level - 1], color="grey", linewidth=1)
-        text = ", ".join(_first_few([f"{value:+.3g}" for value in values[:, node]])) if nodes["is_leaf"][node] else _test(nodes, node) if children else "…"
-        ax.text(x, level, literal(text), ha="center", va="center", fontsize=8, bbox={"boxstyle": "round", "edgecolor": "grey", "facecolor": "white" if children else "aliceblue"})
+        text = (
+            ", ".join(_first_few([f"{value:+.3g}" for value in values[:, node]]))
+            if nodes["is_leaf"][node]
+            else _test(nodes, node)
+            if children
+            else "…"
+        )
+        ax.text(
+            x,
+            level,
+            literal(text),
+            ha="center",
+            va="center",
+            fontsize=8,
+            bbox={"boxstyle": "round", "edgecolor": "grey", "facecolor": "white" if children else "aliceblue"},
+        )
         return x
 
     draw(0)
@@ -129,7 +162,9 @@ def adaboost(model: Model, X: Any, y: Any, *, ax: Any = None) -> Any:
         raise ValueError('plot.adaboost needs a model fitted with method="discrete".')
     classes, own = np.unique(y, return_inverse=True)
     if len(classes) != max(model.n_outputs, 2):
-        raise ValueError(f"y has {len(classes)} classes, but the model has {max(model.n_outputs, 2)}. Pass rows of every class.")
+        raise ValueError(
+            f"y has {len(classes)} classes, but the model has {max(model.n_outputs, 2)}. Pass rows of every class."
+        )
     figure, (weights, margins) = panels("row weights", "margins", ax=ax)
     shares = np.arange(1, len(own) + 1) / len(own)
     for n_rounds in np.unique(np.geomspace(1, model.n_rounds, 4).round().astype(int)):
@@ -138,7 +173,10 @@ def adaboost(model: Model, X: Any, y: Any, *, ax: Any = None) -> Any:
             held, lead = row_weights(exponential(), 2 * own - 1, f), 2 * (2 * own - 1) * f
         else:
             is_own = own[:, None] == np.arange(len(classes))
-            held, lead = row_weights(multiclass_exponential(len(classes)), own, f), f[is_own] - np.where(is_own, -np.inf, f).max(axis=1)
+            held, lead = (
+                row_weights(multiclass_exponential(len(classes)), own, f),
+                f[is_own] - np.where(is_own, -np.inf, f).max(axis=1),
+            )
         weights.plot(shares, np.cumsum(np.sort(held)[::-1]), label=f"round {n_rounds}")
         margins.plot(np.sort(lead / model.history["alpha"][:n_rounds].sum()), shares, drawstyle="steps-post")
     margins.axvline(0, color="grey", linewidth=0.5)

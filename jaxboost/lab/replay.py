@@ -50,4 +50,6 @@ class Replay:
     def require_one_score_per_row(self, tool: str) -> None:
         """Refuse a study that needs leaves to be separate one-dimensional problems."""
         if self.loss.n_outputs > 1 or self.loss.scope != "row":
-            raise ValueError(f"{tool} needs a loss of one row and one output. The report's rounds and remainder work for any loss.")
+            raise ValueError(
+                f"{tool} needs a loss of one row and one output. The report's rounds and remainder work for any loss."
+            )

@@ -41,14 +41,19 @@ class Report(ABC):
     def _repr_html_(self) -> str:
         header, *rows = self._shown()
         body = "".join(_html_row(row, "td") for row in rows)
-        return f"<p>{html.escape(self.summary())}</p>" + (f"<table><thead>{_html_row(header, 'th')}</thead><tbody>{body}</tbody></table>" if rows else "")
+        return f"<p>{html.escape(self.summary())}</p>" + (
+            f"<table><thead>{_html_row(header, 'th')}</thead><tbody>{body}</tbody></table>" if rows else ""
+        )
 
     def _shown(self) -> list[list[str]]:
         """The header and the rows as text, with the middle of a long table left out."""
         rows: list[Any] = list(zip(*self.table.values(), strict=True))
         if len(rows) > _MOST_ROWS:
             rows[_MOST_ROWS // 2 : -_MOST_ROWS // 4] = [["…"] * len(self.table)]
-        return [[f"{cell:.4g}" if isinstance(cell, float | np.floating) else str(cell) for cell in row] for row in [list(self.table), *rows]]
+        return [
+            [f"{cell:.4g}" if isinstance(cell, float | np.floating) else str(cell) for cell in row]
+            for row in [list(self.table), *rows]
+        ]
 
 
 def _html_row(cells: list[str], tag: str) -> str:

@@ -73,7 +73,11 @@ class TaylorReport(Report):
 
     def summary(self) -> str:
         flags, ratios = self.table["flag"], self.ratio[np.isfinite(self.ratio)]
-        spread = f" The true fall was {ratios.min():.3g} to {ratios.max():.3g} times the second-order prediction." if len(ratios) else ""
+        spread = (
+            f" The true fall was {ratios.min():.3g} to {ratios.max():.3g} times the second-order prediction."
+            if len(ratios)
+            else ""
+        )
         return (
             f"Taylor expansions of {self.model.loss_name} over {len(flags)} rounds.{spread} The loss rose in {np.sum(flags == 'loss rose')} "
             f"rounds, and the prediction was off by more than a factor of two in {np.sum(flags == 'off')} more. {self._stopped}"
@@ -101,7 +105,9 @@ def taylor_report(loss: Loss | Callable[..., Any], X: Any, y: Any = None, **argu
     the round in which it failed.
     """
     if arguments.get("init_model") is not None:
-        raise TypeError("taylor_report follows a fit from its start. Pass offset=model.predict(X, raw=True) for init_model.")
+        raise TypeError(
+            "taylor_report follows a fit from its start. Pass offset=model.predict(X, raw=True) for init_model."
+        )
     columns = {name: arguments.pop(name, None) for name in ("sample_weight", "offset", "data", "groups")}
     loss, rows, stopped = as_loss(loss), as_dataset(X, y, **columns), ""
     try:
@@ -112,7 +118,9 @@ def taylor_report(loss: Loss | Callable[..., Any], X: Any, y: Any = None, **argu
         model, stopped = error.model, f"The fit then failed. {error}"
     if not model.n_rounds:
         raise ValueError("No round was fitted, so there is no step to report on. Raise n_estimators.")
-    replay = Replay(loss, rows, model, Settings(**{name: value for name, value in arguments.items() if name in SETTING_NAMES}))
+    replay = Replay(
+        loss, rows, model, Settings(**{name: value for name, value in arguments.items() if name in SETTING_NAMES})
+    )
     return TaylorReport(*_replay_rounds(replay), replay, stopped)
 
 
@@ -128,15 +136,26 @@ def _replay_rounds(replay: Replay) -> tuple[dict[str, Array], dict[str, Array]]:
         falls = expand(objective, step, replay.weights)
         rounds.append({"round": index, **dict(zip(names, falls.sum(axis=1), strict=True))})
         for (number, tree, leaf), move in zip(trees, moves, strict=True) if replay.loss.scope == "row" else ():
-            own, nodes = falls if len(trees) == 1 else expand(objective, move, replay.weights), np.flatnonzero(tree.is_leaf)
-            by_leaf = {name: np.bincount(leaf, part, len(tree.nodes))[nodes] for name, part in zip(names, own, strict=True)}
-            leaves.append({"round": np.full(len(nodes), index), "tree": np.full(len(nodes), number), "node": nodes, **by_leaf})
+            own, nodes = (
+                falls if len(trees) == 1 else expand(objective, move, replay.weights),
+                np.flatnonzero(tree.is_leaf),
+            )
+            by_leaf = {
+                name: np.bincount(leaf, part, len(tree.nodes))[nodes] for name, part in zip(names, own, strict=True)
+            }
+            leaves.append(
+                {"round": np.full(len(nodes), index), "tree": np.full(len(nodes), number), "node": nodes, **by_leaf}
+            )
         scores += step
     table = _with_ratio(columns_of(rounds))
     rounding = 1e-12 * np.abs(replay.model.history["train_loss"]) * objective.total_weight
-    is_off = (np.abs(table["true"] - table["second"]) > rounding) & ~((table["ratio"] > 1 / _TRUSTED_RATIO) & (table["ratio"] < _TRUSTED_RATIO))
+    is_off = (np.abs(table["true"] - table["second"]) > rounding) & ~(
+        (table["ratio"] > 1 / _TRUSTED_RATIO) & (table["ratio"] < _TRUSTED_RATIO)
+    )
     table["flag"] = np.where(table["true"] < -rounding, "loss rose", np.where(is_off, "off", ""))
-    return table, _with_ratio({name: np.concatenate([part[name] for part in leaves]) for name in leaves[0]}) if leaves else {}
+    return table, _with_ratio(
+        {name: np.concatenate([part[name] for part in leaves]) for name in leaves[0]}
+    ) if leaves else {}
 
 
 def _with_ratio(table: dict[str, Array]) -> dict[str, Array]:

@@ -44,7 +44,11 @@ class SplitGains(Report):
         return self.regret < 1e-9
 
     def summary(self) -> str:
-        choice = "picks the best one" if self.agrees else f"picks another than the best, and loses {self.regret:.2%} of the exact gain"
+        choice = (
+            "picks the best one"
+            if self.agrees
+            else f"picks another than the best, and loses {self.regret:.2%} of the exact gain"
+        )
         return f"Of {len(self.table['exact']):,} candidate splits, the approximation {choice}."
 
     def plot(self) -> Any:
@@ -88,7 +92,9 @@ def split_choices(replay: Replay, rounds: Iterable[int], node: int) -> SplitChoi
     records = []
     for index in rounds:
         gains = split_gains(replay, index, node)
-        chosen, best = (f"{gains['feature'][at]} at {gains['threshold'][at]:.4g}" for at in (0, gains["exact"].argmax()))
+        chosen, best = (
+            f"{gains['feature'][at]} at {gains['threshold'][at]:.4g}" for at in (0, gains["exact"].argmax())
+        )
         records.append({"round": index, "chosen": chosen, "best": best, "agrees": gains.agrees, "regret": gains.regret})
     return SplitChoices(columns_of(records))
 
@@ -116,7 +122,9 @@ def split_gains(replay: Replay, index: int, node: int) -> SplitGains:
             records.append(record | {"approximate": gain})
             sides.append(np.packbits(goes_left))
     if not records:
-        raise ValueError(f"Node {node} of round {index} has no split with enough curvature on both sides, so the gain formula does not apply.")
+        raise ValueError(
+            f"Node {node} of round {index} has no split with enough curvature on both sides, so the gain formula does not apply."
+        )
     unsplit, *split = _least_losses(objective, members, np.array([0 * sides[0], *sides]), terms)
     table = columns_of(records) | {"exact": unsplit - np.array(split)}
     order = np.argsort(-table["approximate"], kind="stable")
@@ -128,9 +136,14 @@ def _candidates(replay: Replay, members: Array, g: Array, h: Array) -> Iterator[
     for column, codes in enumerate(replay.table.by_column[:, members].astype(np.int64)):
         name, present = replay.model.schema.name(column), np.unique(codes)
         if bins.categorical[column]:
-            order = present[np.argsort(np.bincount(codes, g)[present] / np.maximum(np.bincount(codes, h)[present], 1e-300))]
+            order = present[
+                np.argsort(np.bincount(codes, g)[present] / np.maximum(np.bincount(codes, h)[present], 1e-300))
+            ]
             for count in range(1, len(order)):
-                yield {"feature": name, "threshold": float(count), "missing_left": 0 in order[:count]}, np.isin(codes, order[:count])
+                yield (
+                    {"feature": name, "threshold": float(count), "missing_left": 0 in order[:count]},
+                    np.isin(codes, order[:count]),
+                )
             continue
         for cut in present[:-1]:
             threshold = bins.edges[bins.starts[column] + cut]
@@ -143,11 +156,17 @@ def _least_losses(objective: Objective, members: Array, sides: Array, terms: Ter
     """The penalised loss under each packed partition, searching many at once on copies of the rows."""
     batch = max(1, min(len(sides), _BATCH_ROWS // len(members)))
     copies = np.tile(members, batch)
-    copied = Objective(objective.loss, objective.targets.take(copies), objective.raw()[None, copies], objective.n_threads)
+    copied = Objective(
+        objective.loss, objective.targets.take(copies), objective.raw()[None, copies], objective.n_threads
+    )
     copied.params, least = objective.params, []
     for first in range(0, len(sides), batch):
-        goes_left = np.unpackbits(np.resize(sides[first : first + batch], (batch, sides.shape[1])), axis=1, count=len(members))
-        probe = leaf_probe(copied, (2 * np.arange(batch)[:, None] + goes_left).astype(np.uint32).ravel(), np.arange(2 * batch))
+        goes_left = np.unpackbits(
+            np.resize(sides[first : first + batch], (batch, sides.shape[1])), axis=1, count=len(members)
+        )
+        probe = leaf_probe(
+            copied, (2 * np.arange(batch)[:, None] + goes_left).astype(np.uint32).ravel(), np.arange(2 * batch)
+        )
         w = minimise(probe, probe(np.zeros(2 * batch)), terms, tolerance=1e-13).position
         least.append((probe(w)[:, LOSS] + terms.ridge * w**2 / 2 + terms.l1 * np.abs(w)).reshape(batch, 2).sum(axis=1))
     return np.concatenate(least)[: len(sides)]

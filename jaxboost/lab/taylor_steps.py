@@ -53,7 +53,8 @@ class Remainder(Report):
 
     def summary(self) -> str:
         return " ".join(
-            f"The {name}-order expansion leaves " + ("no remainder." if np.isnan(self.order[n]) else f"a remainder of order {self.order[n]:.2f}.")
+            f"The {name}-order expansion leaves "
+            + ("no remainder." if np.isnan(self.order[n]) else f"a remainder of order {self.order[n]:.2f}.")
             for n, name in _ORDERS.items()
         )
 
@@ -71,14 +72,21 @@ def remainder(replay: Replay, index: int) -> Remainder:
     """See `TaylorReport.remainder`."""
     objective, sizes = replay.before(index), 2.0 ** -np.arange(-2, 9)
     step = np.sum([replay.move(tree, leaf) for _, tree, leaf in replay.trees(index)], axis=0)
-    errors = np.array([np.abs(falls[1:] - falls[0]).sum(axis=1) for falls in (expand(objective, size * step, replay.weights) for size in sizes)])
+    errors = np.array(
+        [
+            np.abs(falls[1:] - falls[0]).sum(axis=1)
+            for falls in (expand(objective, size * step, replay.weights) for size in sizes)
+        ]
+    )
     (losses,) = objective.per_row(autodiff.value)
     moved_by_rounding = np.abs(objective.gh[:, :, 0].T * objective.raw().reshape(len(losses), -1)).sum()
     errors[errors < 1e-14 * (np.abs(losses) @ replay.weights + moved_by_rounding)] = 0.0
     order = {}
     for n, error in zip(_ORDERS, errors.T, strict=True):
         smallest = np.flatnonzero((error > 0) & np.isfinite(error))[-_FITTED_POINTS:]
-        order[n] = float(np.polyfit(np.log(sizes[smallest]), np.log(error[smallest]), 1)[0]) if len(smallest) > 1 else np.nan
+        order[n] = (
+            float(np.polyfit(np.log(sizes[smallest]), np.log(error[smallest]), 1)[0]) if len(smallest) > 1 else np.nan
+        )
     return Remainder({"step": sizes, **dict(zip(_ORDERS.values(), errors.T, strict=True))}, order)
 
 
@@ -98,7 +106,12 @@ class LeafSteps(Report):
     def plot(self) -> Any:
         figure, (ax,) = panels("leaf values, without penalty or shrinkage")
         ax.axline((0, 0), slope=1, color="grey", linewidth=0.5)
-        ax.scatter(self.table["exact"], self.table["newton"], s=10 + 150 * self.table["rows"] / self.table["rows"].max(), alpha=0.6)
+        ax.scatter(
+            self.table["exact"],
+            self.table["newton"],
+            s=10 + 150 * self.table["rows"] / self.table["rows"].max(),
+            alpha=0.6,
+        )
         ax.set(xlabel="exact minimiser", ylabel="Newton step")
         return figure
 

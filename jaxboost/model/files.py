@@ -53,12 +53,16 @@ def save(model: Model, path: FilePath) -> None:
         "best_iteration": model.best_iteration,
         "n_columns": schema.n_columns,
         "names": schema.names,
-        "categories": [[column, [_write_label(label) for label in labels]] for column, labels in schema.categories.items()],
+        "categories": [
+            [column, [_write_label(label) for label in labels]] for column, labels in schema.categories.items()
+        ],
         "ranked": list(schema.ranked.items()),
         **{part: {name: _write_array(values) for name, values in getattr(model, part).items()} for part in _PER_ROUND},
         "trees": [_write_tree(tree, schema) for tree in model.trees],
     }
-    write_atomically(path, _dump({"format": FORMAT, "version": VERSION, "sha256": checksum(body), "model": body}) + "\n")
+    write_atomically(
+        path, _dump({"format": FORMAT, "version": VERSION, "sha256": checksum(body), "model": body}) + "\n"
+    )
 
 
 def load(path: FilePath) -> Model:
@@ -74,14 +78,23 @@ def load(path: FilePath) -> Model:
         document = json.loads(content)
         require(isinstance(document, dict) and document.get("format") == FORMAT, "it is not a jaxboost model")
         version = document["version"]
-        require(version == VERSION, f"it has format version {version!r}, and this release reads {VERSION}; upgrade jaxboost-trees")
+        require(
+            version == VERSION,
+            f"it has format version {version!r}, and this release reads {VERSION}; upgrade jaxboost-trees",
+        )
         require(document["sha256"] == checksum(document["model"]), "its checksum differs, so it was edited or damaged")
         model = _read_model(document["model"])
         check_model(model)
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
-        reason = f"it is cut short or not JSON ({error})" if isinstance(error, json.JSONDecodeError | UnicodeError) else error
+        reason = (
+            f"it is cut short or not JSON ({error})"
+            if isinstance(error, json.JSONDecodeError | UnicodeError)
+            else error
+        )
         reason = f"it lacks {error}" if isinstance(error, KeyError) else reason
-        raise ValueError(f"Cannot load {os.fspath(path)!r}: {reason}. Restore the file, or save the model again.") from None
+        raise ValueError(
+            f"Cannot load {os.fspath(path)!r}: {reason}. Restore the file, or save the model again."
+        ) from None
     return model
 
 
@@ -117,19 +130,24 @@ def _write_tree(tree: Tree, schema: Schema) -> dict[str, Any]:
         "output": int(tree.output),
         **{name: _write_array(tree.nodes[name]) for name in _NODE_FIELDS},
         "values": _write_array(tree.values),
-        "against_missing": [[node, categories_sent(tree, node, schema, right=tree.nodes["missing_left"][node])] for node in categorical],
+        "against_missing": [
+            [node, categories_sent(tree, node, schema, right=tree.nodes["missing_left"][node])] for node in categorical
+        ],
     }
 
 
 def _read_model(body: Mapping[str, Any]) -> Model:
     categories = {
-        column: [float(label["number"]) if isinstance(label, dict) else label for label in labels] for column, labels in body["categories"]
+        column: [float(label["number"]) if isinstance(label, dict) else label for label in labels]
+        for column, labels in body["categories"]
     }
     schema = Schema(body["n_columns"], body["names"], categories, dict(body["ranked"]))
     intercept, link = _read_array(body["intercept"]).astype(np.float64), body["link"]
     require(intercept.ndim == 1, "the intercept is not a list of numbers")
     n_bytes = -(-max((max(len(labels), 1) + 1 for labels in categories.values()), default=0) // 8)
-    per_round: dict[str, Any] = {part: {name: _read_array(values) for name, values in body[part].items()} for part in _PER_ROUND}
+    per_round: dict[str, Any] = {
+        part: {name: _read_array(values) for name, values in body[part].items()} for part in _PER_ROUND
+    }
     return Model(
         schema,
         float(intercept[0]) if len(intercept) == 1 else intercept,
@@ -145,14 +163,19 @@ def _read_tree(content: Mapping[str, Any], schema: Schema, n_bytes: int) -> Tree
     nodes = np.zeros(len(content["left"]), NODE)
     for name in _NODE_FIELDS:
         values = _read_array(content[name])
-        fits = NODE[name].kind == "f" or (values.dtype.kind in "bi" and np.array_equal(values.astype(NODE[name]), values))
+        fits = NODE[name].kind == "f" or (
+            values.dtype.kind in "bi" and np.array_equal(values.astype(NODE[name]), values)
+        )
         require(values.shape == nodes.shape and fits, f"a tree's {name!r} has the wrong length or an impossible entry")
         nodes[name] = values
     right_bins = np.zeros((len(nodes), n_bytes), np.uint8)
     for node, positions in content["against_missing"]:
         require(type(node) is int and 0 <= node < len(nodes), "a categorical split names a node that does not exist")
         n_labels = len(schema.categories.get(int(nodes["column"][node]), ()))
-        require(all(type(position) is int and 0 <= position < n_labels for position in positions), "a split names a category that does not exist")
+        require(
+            all(type(position) is int and 0 <= position < n_labels for position in positions),
+            "a split names a category that does not exist",
+        )
         against = np.isin(np.arange(8 * n_bytes) - 1, positions)
         right_bins[node] = np.packbits(against == nodes["missing_left"][node], bitorder="little")
         nodes["categorical"][node] = True

@@ -35,7 +35,18 @@ def tree_shap(forest: Forest, n_trees: int, table: Table, n_outputs: int, n_thre
 
     def explain(rows: range) -> None:
         for block, codes in binned_blocks(table, forest.bins, rows):
-            _explain(forest.nodes, forest.values, forest.right_bins, starts, forest.outputs, codes, depth, (points + 1) / 2, weights / 2, result[block])
+            _explain(
+                forest.nodes,
+                forest.values,
+                forest.right_bins,
+                starts,
+                forest.outputs,
+                codes,
+                depth,
+                (points + 1) / 2,
+                weights / 2,
+                result[block],
+            )
 
     thread_map(explain, share_rows(n_rows, n_threads, least=_ROWS), n_threads)
     return result
@@ -56,7 +67,16 @@ def _depth_and_reach(nodes: Array, starts: Array) -> tuple[int, Array]:
 
 @allocating_kernel
 def _explain(
-    nodes: Array, values: Array, right_bins: Array, starts: Array, outputs: Array, codes: Array, depth: int, points: Array, weights: Array, result: Array
+    nodes: Array,
+    values: Array,
+    right_bins: Array,
+    starts: Array,
+    outputs: Array,
+    codes: Array,
+    depth: int,
+    points: Array,
+    weights: Array,
+    result: Array,
 ) -> None:
     levels = depth + 1
     # Per level of the current path: the product, the sum over the leaves below, and the edge's o.
@@ -78,10 +98,23 @@ def _explain(
                         while earlier[child] and own[path[earlier[child] - 1]].column != node.column:
                             earlier[child] -= 1
                         last, column = earlier[child], codes[node.column][first:]
-                        share[child] = share[last] * own[path[child]].cover / (own[node.left].cover + own[node.left + 1].cover)
+                        share[child] = (
+                            share[last] * own[path[child]].cover / (own[node.left].cover + own[node.left + 1].cover)
+                        )
                         for row in range(n_rows):
-                            followed[child, row] = followed[last, row] * (goes_right(column[row], node, own_bins[path[level]]) == side)
-                        _step_down(product, below, followed, share, child, last, points, values[value, starts[tree] + path[child]])
+                            followed[child, row] = followed[last, row] * (
+                                goes_right(column[row], node, own_bins[path[level]]) == side
+                            )
+                        _step_down(
+                            product,
+                            below,
+                            followed,
+                            share,
+                            child,
+                            last,
+                            points,
+                            values[value, starts[tree] + path[child]],
+                        )
                         level = child
                     else:
                         target = totals[outputs[tree] + value, own[path[level - 1]].column]
@@ -94,12 +127,17 @@ def _explain(
 
 
 @inline
-def _step_down(product: Array, below: Array, followed: Array, share: Array, level: int, last: int, points: Array, leaf_value: float) -> None:
+def _step_down(
+    product: Array, below: Array, followed: Array, share: Array, level: int, last: int, points: Array, leaf_value: float
+) -> None:
     """Swap the factor of the column's earlier edge for this one's. A split's value is zero."""
     z, z_last = share[level], share[last]
     for index in range(len(points)):
         t = points[index]
-        if_followed, if_just_left = (z + (1 - z) * t) / (z_last + (1 - z_last) * t), z * (1 - t) / (z_last + (1 - z_last) * t)
+        if_followed, if_just_left = (
+            (z + (1 - z) * t) / (z_last + (1 - z_last) * t),
+            z * (1 - t) / (z_last + (1 - z_last) * t),
+        )
         if_left_before = z / max(z_last, 1e-300)
         for row in range(_ROWS):
             factor = if_followed if followed[level, row] else if_just_left if followed[last, row] else if_left_before
@@ -108,7 +146,9 @@ def _step_down(product: Array, below: Array, followed: Array, share: Array, leve
 
 
 @inline
-def _step_up(below: Array, followed: Array, share: Array, level: int, last: int, points: Array, weights: Array, target: Array) -> None:
+def _step_up(
+    below: Array, followed: Array, share: Array, level: int, last: int, points: Array, weights: Array, target: Array
+) -> None:
     """Credit the edge's column for the leaves below it, less what its earlier edge will credit for them."""
     z, z_last = share[level], share[last]
     for index in range(len(points)):

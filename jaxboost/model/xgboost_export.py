@@ -37,13 +37,19 @@ def export_xgboost(model: Model, path: FilePath, raw: bool) -> None:
     _require_float32_columns(model)
     objective, base_score, factor = _OBJECTIVES[link]
     scalar_trees = [
-        tree._replace(values=values[None], output=tree.output + index) for tree in model.trees for index, values in enumerate(tree.values)
+        tree._replace(values=values[None], output=tree.output + index)
+        for tree in model.trees
+        for index, values in enumerate(tree.values)
     ]
     if not scalar_trees:
-        scalar_trees = [Tree(np.zeros(1, NODE), np.zeros((1, 1)), np.zeros((1, 0), np.uint8), output) for output in range(n_outputs)]
+        scalar_trees = [
+            Tree(np.zeros(1, NODE), np.zeros((1, 1)), np.zeros((1, 0), np.uint8), output) for output in range(n_outputs)
+        ]
     # XGBoost's versions read base_score differently, so the intercepts go into the first round.
     shifts = [*np.atleast_1d(model.intercept), *[0.0] * len(scalar_trees)]
-    trees = [_tree(model, tree, index, factor * (tree.values[0] + shifts[index])) for index, tree in enumerate(scalar_trees)]
+    trees = [
+        _tree(model, tree, index, factor * (tree.values[0] + shifts[index])) for index, tree in enumerate(scalar_trees)
+    ]
     booster = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},
         "iteration_indptr": list(range(0, len(trees) + 1, n_outputs)),
@@ -51,15 +57,24 @@ def export_xgboost(model: Model, path: FilePath, raw: bool) -> None:
         "trees": trees,
     }
     is_softmax = link == "softmax"
-    own_params = {"softmax_multiclass_param": {"num_class": str(n_outputs)}} if is_softmax else {"reg_loss_param": {"scale_pos_weight": "1"}}
+    own_params = (
+        {"softmax_multiclass_param": {"num_class": str(n_outputs)}}
+        if is_softmax
+        else {"reg_loss_param": {"scale_pos_weight": "1"}}
+    )
     learner = {
         "attributes": {},
         "feature_names": schema.names or [],
-        "feature_types": ["c" if column in schema.categories else "float" for column in range(schema.n_columns)] if schema.categories else [],
+        "feature_types": ["c" if column in schema.categories else "float" for column in range(schema.n_columns)]
+        if schema.categories
+        else [],
         "gradient_booster": {"name": "gbtree", "model": booster | _categories(model)},
         "learner_model_param": {
-            "base_score": base_score, "boost_from_average": "0", "num_feature": str(schema.n_columns),
-            "num_class": str(n_outputs * is_softmax), "num_target": str(1 if is_softmax else n_outputs),
+            "base_score": base_score,
+            "boost_from_average": "0",
+            "num_feature": str(schema.n_columns),
+            "num_class": str(n_outputs * is_softmax),
+            "num_target": str(1 if is_softmax else n_outputs),
         },
         "objective": {"name": objective, **own_params},
     }
@@ -97,7 +112,9 @@ def _tree(model: Model, tree: Tree, index: int, leaf_values: Array) -> dict[str,
     for node in np.flatnonzero(tree.nodes["categorical"]):
         split = tree.nodes[node]
         codes = _codes(model.schema, int(split["column"]))
-        sent_right[node] = [codes[position] for position in categories_sent(tree, node, model.schema, right=split["missing_left"])]
+        sent_right[node] = [
+            codes[position] for position in categories_sent(tree, node, model.schema, right=split["missing_left"])
+        ]
         if not split["missing_left"]:
             order[split["left"] : split["left"] + 2] = split["left"] + 1, split["left"]
     nodes, leaf_values, is_leaf, n_nodes = tree.nodes[order], leaf_values[order], tree.is_leaf[order], len(order)
@@ -111,10 +128,21 @@ def _tree(model: Model, tree: Tree, index: int, leaf_values: Array) -> dict[str,
     sizes = [len(codes) for codes in listed]
     conditions = np.where(is_leaf, leaf_values, nodes["threshold"].clip(-_LARGEST, _LARGEST))
     # Only ratios of covers matter, and in float32 ours could vanish.
-    covers = nodes["cover"] if 1e-20 < nodes["cover"][0] < 1e30 else nodes["cover"] / nodes["cover"][0] if n_nodes > 1 else np.ones(1)
+    covers = (
+        nodes["cover"]
+        if 1e-20 < nodes["cover"][0] < 1e30
+        else nodes["cover"] / nodes["cover"][0]
+        if n_nodes > 1
+        else np.ones(1)
+    )
     return {
         "id": index,
-        "tree_param": {"num_deleted": "0", "num_feature": str(model.schema.n_columns), "num_nodes": str(n_nodes), "size_leaf_vector": "1"},
+        "tree_param": {
+            "num_deleted": "0",
+            "num_feature": str(model.schema.n_columns),
+            "num_nodes": str(n_nodes),
+            "size_leaf_vector": "1",
+        },
         "left_children": left.tolist(),
         "right_children": np.where(is_leaf, -1, left + 1).tolist(),
         "parents": parents.tolist(),

@@ -20,7 +20,9 @@ class _Bridge:
 
     def __init__(self, loss: Loss, data: Mapping[str, Any] | None) -> None:
         if loss.params:
-            raise ValueError(f"The loss {loss.name} learns params, which only jb.train can do. Fix their values inside the function.")
+            raise ValueError(
+                f"The loss {loss.name} learns params, which only jb.train can do. Fix their values inside the function."
+            )
         self.__name__, self._loss, self._data = loss.name, loss, data
         self._bound: tuple[Any, Array, Scores] | None = None
 
@@ -29,7 +31,9 @@ class _Bridge:
 
     def __call__(self, raw: Array, rows: Any) -> tuple[Array, Array]:
         if isinstance(rows, np.ndarray):
-            raise TypeError("This objective is for xgboost.train(obj=...) and lightgbm.train, whose estimators would drop the weights.")
+            raise TypeError(
+                "This objective is for xgboost.train(obj=...) and lightgbm.train, whose estimators would drop the weights."
+            )
         labels, bound = rows.get_label(), self._bound
         # Scores that are all alike mean that a new fit has begun, and the loss must be traced afresh.
         if bound is None or bound[0] is not rows or not np.array_equal(bound[1], labels) or np.all(raw == raw[0]):
@@ -46,11 +50,15 @@ class _Bridge:
             weights = np.repeat(weights, rows.get_group())
         g, h = (weights * g).T.reshape(raw.shape), (weights * h).T.reshape(raw.shape)
         for name, values in (("g", g), ("h", h)):
-            require_all(f"The loss's {name}", values, np.isfinite(values), "must be finite", "jb.check_loss finds the cause.")
+            require_all(
+                f"The loss's {name}", values, np.isfinite(values), "must be finite", "jb.check_loss finds the cause."
+            )
         return g, h
 
 
-def xgboost_objective(loss: Loss | Callable[..., Any], *, data: Mapping[str, Any] | None = None) -> Callable[..., tuple[Array, Array]]:
+def xgboost_objective(
+    loss: Loss | Callable[..., Any], *, data: Mapping[str, Any] | None = None
+) -> Callable[..., tuple[Array, Array]]:
     """Make the `obj` of `xgboost.train`, with the DMatrix's weights and groups applied.
 
     `data` holds the loss's extra columns for the training rows. The objective returns g and h,
@@ -59,6 +67,8 @@ def xgboost_objective(loss: Loss | Callable[..., Any], *, data: Mapping[str, Any
     return _Bridge(as_loss(loss), data)
 
 
-def lightgbm_objective(loss: Loss | Callable[..., Any], *, data: Mapping[str, Any] | None = None) -> Callable[..., tuple[Array, Array]]:
+def lightgbm_objective(
+    loss: Loss | Callable[..., Any], *, data: Mapping[str, Any] | None = None
+) -> Callable[..., tuple[Array, Array]]:
     """Make the `params["objective"]` of `lightgbm.train`. See `xgboost_objective`."""
     return _Bridge(as_loss(loss), data)

@@ -94,7 +94,14 @@ class RowForm(Form):
     def run(
         self, derivative: autodiff.Derivative, chunk: int, scores: Array, params: Params, *directions: Array
     ) -> list[Array]:
-        return self._call((derivative, *map(np.ndim, directions)), partial(self._on_rows, derivative), scores, self._inputs[chunk], params, *directions)
+        return self._call(
+            (derivative, *map(np.ndim, directions)),
+            partial(self._on_rows, derivative),
+            scores,
+            self._inputs[chunk],
+            params,
+            *directions,
+        )
 
     def by_params(self, chunk: int, scores: Array, params: Params) -> list[Array]:
         def differentiate(scores: Any, inputs: Inputs, params: Params, weights: Any) -> Any:
@@ -103,7 +110,9 @@ class RowForm(Form):
         weights = np.pad(self.weights[chunk], (0, self.chunk_size - len(self.weights[chunk])))
         return self._call("params", differentiate, scores, self._inputs[chunk], params, weights)
 
-    def _on_rows(self, derivative: autodiff.Derivative, scores: Any, inputs: Inputs, params: Params, *directions: Any) -> Any:
+    def _on_rows(
+        self, derivative: autodiff.Derivative, scores: Any, inputs: Inputs, params: Params, *directions: Any
+    ) -> Any:
         def on_row(f: jax.Array, inputs: Inputs, *directions: Any) -> Any:
             return derivative(lambda f: call_loss(self.loss, inputs, params, jnp.squeeze(f)), f, *directions)
 

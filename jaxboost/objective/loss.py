@@ -115,7 +115,9 @@ class Loss:
 
     def required_columns(self) -> list[str]:
         """The arguments of `fn` that only `data` can fill."""
-        needed = (each for each in self._named_arguments() if each.default is each.empty and each.kind != each.VAR_KEYWORD)
+        needed = (
+            each for each in self._named_arguments() if each.default is each.empty and each.kind != each.VAR_KEYWORD
+        )
         return [each.name for each in needed if each.name not in (self.params or ())]
 
     def _named_arguments(self) -> list[inspect.Parameter]:
@@ -126,7 +128,11 @@ class Loss:
             filled = signature.bind_partial(None, None).arguments
         except TypeError:
             raise TypeError(f"The loss must take (y, f) first, but {self.name} takes {signature}.") from None
-        return [each for each in signature.parameters.values() if each.name not in filled and each.kind != each.VAR_POSITIONAL]
+        return [
+            each
+            for each in signature.parameters.values()
+            if each.name not in filled and each.kind != each.VAR_POSITIONAL
+        ]
 
     def _takes(self, name: str) -> bool:
         return any(each.name == name or each.kind == each.VAR_KEYWORD for each in self._named_arguments())
@@ -142,7 +148,9 @@ class Loss:
         for name in self.required_columns():
             if name not in columns:
                 holder = "Give eval_set as a jb.Dataset with" if where else "Pass"
-                raise ValueError(f"The loss takes {name!r}, which is not in {where}data. {holder} data={{{name!r}: column}}.")
+                raise ValueError(
+                    f"The loss takes {name!r}, which is not in {where}data. {holder} data={{{name!r}: column}}."
+                )
 
 
 def as_loss(loss: Loss | Callable[..., Any]) -> Loss:

@@ -73,7 +73,9 @@ class Scores:
         """
         run = self.form.for_training if derivative is None else partial(self.form.run, derivative)
         chunked = [self._fill(np.empty(self._scores.shape), direction) for direction in directions]
-        parts = self._each_chunk(lambda chunk, _: run(chunk, self._scores[chunk], self.params, *(each[chunk] for each in chunked)))
+        parts = self._each_chunk(
+            lambda chunk, _: run(chunk, self._scores[chunk], self.params, *(each[chunk] for each in chunked))
+        )
         return [np.concatenate(results, axis=-1)[..., : self.n_rows] for results in zip(*parts, strict=True)]
 
     def move(self, step: Step) -> None:

@@ -8,7 +8,6 @@ from jaxboost.objective.objective import Objective, Step
 from jaxboost.objective.search import Minimum, Terms, minimise
 
 
-
 def line_search(
     objective: Objective, step: Step, in_bag: Array | None = None, tolerance: float = 0.0, guess: float = 0.0
 ) -> Minimum:
@@ -47,11 +46,24 @@ def improve_params(objective: Objective) -> None:
     moves = dict(zip(names, np.split(direction, np.cumsum([start[name].size for name in names])), strict=False))
 
     def move(multiple: Array) -> None:
-        objective.params = {name: np.asarray(start[name] + (multiple * moves[name]).reshape(start[name].shape)) for name in start}
+        objective.params = {
+            name: np.asarray(start[name] + (multiple * moves[name]).reshape(start[name].shape)) for name in start
+        }
 
     def along(level: Array, gradient: Array, hessian: Array) -> Array:
         with np.errstate(all="ignore"):  # the search backs away from what is not finite
-            return np.array([[level, gradient @ direction, direction @ hessian @ direction, np.abs(gradient * direction).sum(), 0, 0]])
+            return np.array(
+                [
+                    [
+                        level,
+                        gradient @ direction,
+                        direction @ hessian @ direction,
+                        np.abs(gradient * direction).sum(),
+                        0,
+                        0,
+                    ]
+                ]
+            )
 
     def probe(multiple: Array) -> Array:
         move(multiple)

@@ -1,7 +1,7 @@
 """The one tree builder: settings and a backend around the grower."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,7 +55,6 @@ class TreeBuilder:
         self._row_lists[0] = np.arange(self._n_rows, dtype=np.uint32)
         self._allocate(_FIRST_CAPACITY)
 
-
     def start_round(self, round_index: int) -> None:
         """Draw the round's rows. Draws depend on the seed and the round alone."""
         self._round_seed = (self._seed << 31) + (round_index << 13)
@@ -94,7 +93,8 @@ class TreeBuilder:
         relative, n_rows = settings.min_child_weight == "auto", self.gh.shape[1]
         # Just under a whole number of rows, so that rounding cannot decide.
         min_cover = (
-            least_cover(settings, 1 - 1e-7, n_rows) if relative
+            least_cover(settings, 1 - 1e-7, n_rows)
+            if relative
             else max(scale * float(settings.min_child_weight), _TINY)
         )
         state["scale"], state["min_cover"], state["max_step"] = scale, min_cover, max_step
