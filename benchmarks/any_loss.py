@@ -193,7 +193,8 @@ def main():
         print()
     for route, column in zip(("ours", "naive"), np.transpose(ratios), strict=True):
         print(
-            f"{route}: {np.sum(column <= 1.03)} of {len(column)} within 3%, worst {column.max():.3f}, geometric mean {np.exp(np.log(column).mean()):.3f}"
+            f"{route}: {np.sum(column <= 1.03)} of {len(column)} within 3%, worst {column.max():.3f}, "
+            f"geometric mean {np.exp(np.log(column).mean()):.3f}"
         )
 
 

@@ -80,9 +80,19 @@ def lightgbm(p, quantised=False):
     import lightgbm as lgb
 
     params = {
-        "objective": OBJECTIVES[p.loss][0], "alpha": 0.9, "num_class": p.n_classes, "max_depth": p.depth or -1, "num_leaves": p.leaves or 2**p.depth,
-        "learning_rate": RATE, "max_bin": BINS, "num_threads": p.threads, "bagging_fraction": p.subsample, "bagging_freq": 1, "use_quantized_grad": quantised, "verbose": -1,
-    }  # fmt: skip
+        "objective": OBJECTIVES[p.loss][0],
+        "alpha": 0.9,
+        "num_class": p.n_classes,
+        "max_depth": p.depth or -1,
+        "num_leaves": p.leaves or 2**p.depth,
+        "learning_rate": RATE,
+        "max_bin": BINS,
+        "num_threads": p.threads,
+        "bagging_fraction": p.subsample,
+        "bagging_freq": 1,
+        "use_quantized_grad": quantised,
+        "verbose": -1,
+    }
     rows = lgb.Dataset(p.X, p.y, weight=p.weights)
     model = lgb.train(params, rows, p.rounds, valid_sets=p.validation and [rows.create_valid(*p.validation)])
     return lambda X: model.predict(X, raw_score=True)

@@ -15,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from lightgbm.basic import LightGBMError
 
 from benchmarks.contenders import CONTENDERS, PEERS, Problem, user_loss
 from benchmarks.report import print_header, print_row, print_versions
@@ -66,7 +67,10 @@ def warm_up(fit, problem):
     """A short fit, which loads and compiles code. Returns whether the library can do this problem."""
     rows = slice(30_000)
     weights = None if problem.weights is None else problem.weights[rows]
-    return fit(replace(problem, X=problem.X[rows], y=problem.y[rows], weights=weights, rounds=2)) is not None
+    try:
+        return fit(replace(problem, X=problem.X[rows], y=problem.y[rows], weights=weights, rounds=2)) is not None
+    except LightGBMError:  # its quantised mode fails an internal check on some weighted problems
+        return False
 
 
 def race(case, folder, names):

@@ -70,7 +70,8 @@ class Settings:
     max_bin: int | None = _setting(
         256,
         integer(2, MAX_BINS - 1) | _NONE,
-        "Bins per numeric column; 256 gives 255, so that a byte also holds missing values. None tries every gap between distinct values.",
+        "Bins per numeric column; 256 gives 255, so that a byte also holds missing values. "
+        "None tries every gap between distinct values.",
     )
     reg_lambda: float | str = _setting(
         "auto",
@@ -137,10 +138,20 @@ class Settings:
 
 SETTING_NAMES = [setting.name for setting in fields(Settings)]
 _OTHER_LIBRARIES = {
-    "eta": "learning_rate", "num_boost_round": "n_estimators", "n_rounds": "n_estimators", "max_iter": "n_estimators",
-    "num_leaves": "max_leaves", "lambda": "reg_lambda", "alpha": "reg_alpha", "seed": "random_state",
-    "nthread": "n_jobs", "n_threads": "n_jobs", "weights": "sample_weight", "base_margin": "offset", "base_score": "intercept",
-}  # fmt: skip
+    "eta": "learning_rate",
+    "num_boost_round": "n_estimators",
+    "n_rounds": "n_estimators",
+    "max_iter": "n_estimators",
+    "num_leaves": "max_leaves",
+    "lambda": "reg_lambda",
+    "alpha": "reg_alpha",
+    "seed": "random_state",
+    "nthread": "n_jobs",
+    "n_threads": "n_jobs",
+    "weights": "sample_weight",
+    "base_margin": "offset",
+    "base_score": "intercept",
+}
 
 
 def read_settings(given: Mapping[str, Any], also_known: Sequence[str] = ()) -> Settings:

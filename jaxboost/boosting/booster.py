@@ -1,7 +1,7 @@
 """One round of boosting: curvature, trees, leaves, step."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from jaxboost.settings import Settings
 from jaxboost.tree.builder import Grown, TreeBuilder, find_leaves
 from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, Scale, plain_scale, totals_of
 from jaxboost.tree.tree import Tree
+
+_RELATIVE = ("reg_lambda", "min_child_weight")
 
 
 class Round(NamedTuple):
@@ -43,10 +45,8 @@ class Booster:
         state: dict[str, Array],
     ) -> None:
         if method.leaves == "vote":  # a vote has no size to shrink, and AdaBoost has no smallest leaf
-            settings = replace(
-                settings,
-                **{name: 0 for name in ("reg_lambda", "min_child_weight") if getattr(settings, name) == "auto"},
-            )
+            unset: dict[str, Any] = {name: 0 for name in _RELATIVE if getattr(settings, name) == "auto"}
+            settings = replace(settings, **unset)
         self.objective, self.method, self.settings = objective, method, settings
         n_values = method.values_per_leaf(objective.n_outputs, settings)
         self._check_combination(shared=n_values > 1)
@@ -129,7 +129,8 @@ class Booster:
         totals = self.objective.current.totals
         if np.any((2 * totals[:, POSITIVE_H] <= totals[:, ABS_H]) & (totals[:, ABS_G] > 0)):
             raise FitError(
-                f"In round {index}, the curvature h of the loss {self.objective.loss.name} sums to zero or less, and this method "
+                f"In round {index}, the curvature h of the loss {self.objective.loss.name} sums to "
+                "zero or less, and this method "
                 'divides by it. Use method="auto", which repairs h, or "mart" or "gradient", which need none.'
             )
 
@@ -158,5 +159,6 @@ class Booster:
             or (isinstance(self.method.leaves, str) and self.method.leaves not in ("auto", "newton"))
         ):
             raise ValueError(
-                'hessian="full" needs a loss on single rows, reg_alpha=0 and Newton leaves (method "auto", "newton" or "hybrid").'
+                'hessian="full" needs a loss on single rows, reg_alpha=0 and Newton leaves (method '
+                '"auto", "newton" or "hybrid").'
             )

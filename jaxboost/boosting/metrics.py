@@ -52,7 +52,8 @@ def _mae(y: Array, prediction: Array) -> Array:
 def _like(y: Array, prediction: Array) -> Array:
     if prediction.shape != y.shape:
         raise ValueError(
-            f"This eval_metric compares y, shape {y.shape}, with a prediction of shape {prediction.shape}. Pass a function."
+            f"This eval_metric compares y, shape {y.shape}, with a prediction of shape "
+            f"{prediction.shape}. Pass a function."
         )
     return prediction
 

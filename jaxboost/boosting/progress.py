@@ -71,17 +71,24 @@ class Progress:
             return ""
         if all(len(tree.nodes) == 1 for each in rounds for tree in each.trees):
             return (
-                "No tree found a split, so the fit stalled at a constant. Either the gradient is zero or the same for all rows "
+                "No tree found a split, so the fit stalled at a constant. "
+                "Either the gradient is zero or the same for all rows "
                 "(a step-shaped or saturated loss, or a constant y), X does not vary, or there are too few rows: "
                 "try min_child_weight=0, and a lower gamma or reg_alpha."
             )
         losses = [self._start_loss, *(each.record["train_loss"] for each in rounds)]
         if losses[-1] > losses[0] + 1e-9 * abs(losses[0]):
-            return f'The training loss rose from {losses[0]:.6g} to {losses[-1]:.6g}. Lower learning_rate, or use method="auto".'
+            return (
+                f"The training loss rose from {losses[0]:.6g} to {losses[-1]:.6g}. "
+                'Lower learning_rate, or use method="auto".'
+            )
         if losses[-1] >= losses[0]:
             return "The fit stalled: no step lowered the training loss. Try jb.check_loss, or deeper trees."
         if any(each.endless for each in rounds):
-            return "The loss has no minimiser in some leaves, whose values stop where the slope fades. Set reg_lambda above 0."
+            return (
+                "The loss has no minimiser in some leaves, whose values stop where the slope "
+                "fades. Set reg_lambda above 0."
+            )
         latest = [each.record.get("step_share", 1.0) for each in rounds[-_STALLED_ROUNDS:]]
         if len(latest) == _STALLED_ROUNDS and all(0 < share < 0.01 for share in latest):
             return "The fit stalled: longer steps raise the loss or make it NaN. Try jb.check_loss."

@@ -83,12 +83,12 @@ class Repair:
             self.damping[self.flat] = np.where(mean_h > 0, mean_h / 2, 1.0)[self.flat]
         elif dead.any() or self.width.any():
             totals = self._blur(dead)
-            for output in np.flatnonzero(self.width):
+            for output in np.flatnonzero(self.width).tolist():
                 curvature = totals[output, POSITIVE_H] or totals[output, ABS_G] / self.width[output]
                 self.damping[output] = curvature / objective.total_weight / 2
         self.centred = (self.width > 0) & (np.abs(totals[:, SUM_G]) > _MAX_BIAS * totals[:, ABS_G])
         to_repair = np.flatnonzero((self.damping > 0) | ~(totals[:, ABS_H] <= totals[:, POSITIVE_H]))
-        for output in to_repair:
+        for output in to_repair.tolist():
             kept = 0.0 if self.follows[output] else 0.5 if self.damping[output] else 1.0
             objective.damp(
                 output,
@@ -108,7 +108,7 @@ class Repair:
                 child_h[output] = ridge_h[output] = self.damping[output] * weight_per_row
             elif self.damping[output]:
                 # Where few rows hold the gradient, as for an extreme quantile, leaves need more shrinking.
-                scarcity = min(concentration(*totals[output, [SQUARED_G, ABS_G]].tolist(), n_rows), 9) ** 0.5
+                scarcity = min(concentration(totals[output, SQUARED_G], totals[output, ABS_G], n_rows), 9) ** 0.5
                 child_h[output] = 2 * self.damping[output] * weight_per_row
                 ridge_h[output] = scarcity * child_h[output]
             else:  # small counts beside large ones: do not regularise them to a standstill

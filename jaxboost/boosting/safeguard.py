@@ -28,7 +28,7 @@ def safeguarded_step(leaves: Leaves, repair: Repair) -> tuple[Step, Proposal]:
     proposal = objective.propose(step)
     if not (
         searched
-        or _holds(objective, proposal, ~repair.follows, blurred=by_row and rough.any(), jointly=jointly)
+        or _holds(objective, proposal, ~repair.follows, blurred=by_row and bool(rough.any()), jointly=jointly)
         or _is_faulty(objective, proposal)
     ):
         before, after, assumed, found = proposal.along.T
@@ -45,7 +45,7 @@ def safeguarded_step(leaves: Leaves, repair: Repair) -> tuple[Step, Proposal]:
             rough |= doubted & (hidden_bend | repair.flat)
         step, searched = leaves.step(values), True
         proposal = objective.propose(step)
-    for output in np.flatnonzero(rough & by_row):
+    for output in np.flatnonzero(rough & by_row).tolist():
         own = leaves.output == output
         repair.follow(output, values[own], leaves.split_H[own], searched)
     leaves.record |= {
@@ -79,7 +79,7 @@ def _is_faulty(objective: Objective, proposal: Proposal) -> bool:
 
 def _search(leaves: Leaves, values: Array, doubted: Array, rough: Array) -> Array:
     values = values.copy()
-    for output in np.flatnonzero(doubted):
+    for output in np.flatnonzero(doubted).tolist():
         own = leaves.output == output
         values[own] = leaves.search(output, _SEARCH_TOLERANCE, values[own] if rough[output] else None).position
     return values
@@ -90,7 +90,7 @@ def _descend(leaves: Leaves, step: Step, proposal: Proposal) -> tuple[Step, Prop
     objective, settings, share = leaves.objective, leaves.settings, 1.0
     highest = objective.current.loss
     if leaves.in_bag is not None:  # a step fitted to a sample may cost the other rows what it gains
-        highest += abs(leaves.fitted**2 @ leaves.split_H) * settings.learning_rate / settings.subsample
+        highest += abs(float(leaves.fitted**2 @ leaves.split_H)) * settings.learning_rate / settings.subsample
     if _is_faulty(objective, proposal):  # step off an isolated bad point; the loop reports any other
         share, proposal = 0.999, objective.propose(Step(step.leaves, 0.999 * step.values))
     for n_halvings in range(_MAX_HALVINGS + 1):

@@ -77,6 +77,7 @@ def read_scores(name: str, given: Any, n_rows: int, n_outputs: int) -> Array:
     scores = np.atleast_2d(scores.astype(np.float64, copy=False).T)
     if len(scores) != n_outputs:
         raise ValueError(
-            f"{name} has {len(scores)} columns but there are {n_outputs} outputs. Give it one column for each, zero where unused."
+            f"{name} has {len(scores)} columns but there are {n_outputs} outputs. "
+            "Give it one column for each, zero where unused."
         )
     return scores

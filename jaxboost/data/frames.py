@@ -25,7 +25,7 @@ def read_frame(X: Any) -> ColumnTable | None:
     return ColumnTable([_read_series(series) for series in frame.iter_columns()], names)
 
 
-def _read_series(series: "nw.Series[Any]") -> Column:
+def _read_series(series: Any) -> Column:
     dtype = series.dtype
     if dtype.is_integer() or dtype == nw.Boolean:
         if not series.null_count():

@@ -51,7 +51,8 @@ class Schema:
             return self.names.index(column)
         if not isinstance(column, Integral) or isinstance(column, bool) or not 0 <= int(column) < self.n_columns:
             raise ValueError(
-                f"{setting} holds {column!r}. Give column indices from 0 to {self.n_columns - 1}, or a data frame's column names."
+                f"{setting} holds {column!r}. Give column indices from 0 to {self.n_columns - 1}, or "
+                "a data frame's column names."
             )
         return int(column)
 
@@ -73,7 +74,8 @@ class Schema:
             return [position[name] for name in self.names]
         if table.shape[1] != self.n_columns:
             raise ValueError(
-                f"X has {table.shape[1]} features, but jaxboost is expecting {self.n_columns} features as input, as in training."
+                f"X has {table.shape[1]} features, but jaxboost is expecting {self.n_columns} "
+                "features as input, as in training."
             )
         return None
 
@@ -86,7 +88,8 @@ class Schema:
                 and not {isinstance(level, str) for level in known} & {isinstance(level, str) for level in levels}
             ):
                 raise ValueError(
-                    f"Column {self.name(index)!r} of X held labels like {known[0]!r} in training, but now holds {levels[0]!r}. Pass the labels in their original type."
+                    f"Column {self.name(index)!r} of X held labels like {known[0]!r} in training, but now "
+                    f"holds {levels[0]!r}. Pass the labels in their original type."
                 )
             position = {level: place for place, level in enumerate(known)}
             return np.array([*(position.get(level, np.nan) for level in levels), np.nan], np.float32)[indices]
@@ -99,7 +102,8 @@ class Schema:
     def _as_numbers(self, index: int, column: Labels) -> Array:
         if text := [level for level in column.levels if not isinstance(level, Real)]:
             raise ValueError(
-                f"Column {self.name(index)!r} of X held numbers in training, but now holds {text[0]!r}. Convert it to numbers."
+                f"Column {self.name(index)!r} of X held numbers in training, but now holds "
+                f"{text[0]!r}. Convert it to numbers."
             )
         return np.array([*column.levels, np.nan], np.float64)[column.indices]
 
@@ -136,7 +140,8 @@ def _labels_present(column: Labels, name: str) -> list[Label]:
     labels = {level for level, count in zip(column.levels, counts, strict=True) if count}
     if len(labels) > MAX_CATEGORIES:
         raise ValueError(
-            f"Column {name!r} of X has {len(labels):,} categories; the limit is {MAX_CATEGORIES:,}. Drop it if it is an identifier, or merge its rare labels."
+            f"Column {name!r} of X has {len(labels):,} categories; the limit is {MAX_CATEGORIES:,}. "
+            "Drop it if it is an identifier, or merge its rare labels."
         )
     return sorted(labels, key=lambda label: (isinstance(label, str), label))
 

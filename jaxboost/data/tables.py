@@ -107,7 +107,7 @@ def _wrap(X: Any) -> Table:
             return frame
     sparse = sys.modules.get("scipy.sparse")
     is_sparse = sparse is not None and sparse.issparse(X)
-    source = X if is_sparse else np.asarray(unmask(X))
+    source: Any = X if is_sparse else np.asarray(unmask(X))
     if source.ndim != 2:
         raise ValueError(
             f"X must have shape (n_rows, n_columns), not {source.shape}. Reshape your data: "
@@ -136,7 +136,7 @@ def read_objects(cells: Array, name: object) -> Column:
     is_text = [isinstance(cell, str) for cell in present]
     if not any(is_text):
         if present and all(hasattr(cell, "isoformat") for cell in present):
-            return read_objects(np.where(missing, None, cells).astype("M8[us]"), name)
+            return read_objects(np.where(missing, np.array(None), cells).astype("M8[us]"), name)
         if present and all(isinstance(cell, int) and abs(cell) < 2**63 for cell in present):
             return whole_numbers(np.where(missing, 0, cells).astype(np.int64), missing)
         return np.where(missing, np.nan, cells).astype(np.float64)

@@ -74,13 +74,20 @@ class BoostingEstimator(BaseEstimator):
         return {name: value for name, value in state.items() if name not in code} | {"_code": cloudpickle.dumps(code)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        code = cloudpickle.loads(state.pop("_code"))
-        super().__setstate__(state | code)
+        plain = {name: value for name, value in state.items() if name != "_code"}
+        super().__setstate__(plain | cloudpickle.loads(state["_code"]))
 
     @property
     def feature_importances_(self) -> Array:
         """Each column's share of the total gain, shape (n_columns,)."""
         return self._fitted().feature_importances()
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The training table's column names, shape (n_columns,), if it had any."""
+        if (names := self._fitted().schema.names) is None:
+            raise AttributeError("The training table had no column names.")
+        return np.array(names, object)
 
     def apply(self, X: Any) -> Array:
         """Return each row's leaf in each tree, shape (n_rows, n_trees)."""
@@ -113,9 +120,6 @@ class BoostingEstimator(BaseEstimator):
             )
         self.model_ = train(loss, rows, eval_set=held_out, **chosen)
         self.n_features_in_ = self.model_.schema.n_columns
-        vars(self).pop("feature_names_in_", None)
-        if self.model_.schema.names:
-            self.feature_names_in_ = np.array(self.model_.schema.names, object)
         return self
 
     def _fitted(self) -> Model:

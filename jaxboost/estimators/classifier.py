@@ -154,6 +154,7 @@ class JaxBoostClassifier(BoostingClassifier):
         covered = len(loss.initial_params()["cuts"]) + 1 if loss.link == "ordinal" else max(loss.n_outputs, 2)
         if covered != n_classes:
             raise ValueError(
-                f"The loss {loss.name} is for {covered} classes, but y has {n_classes}. Choose one such as jb.losses.softmax({n_classes})."
+                f"The loss {loss.name} is for {covered} classes, but y has {n_classes}. "
+                f"Choose one such as jb.losses.softmax({n_classes})."
             )
         return loss

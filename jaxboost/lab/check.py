@@ -221,5 +221,8 @@ def _statistic(objective: Objective, intercept: Array) -> str:
         if abs(best - value) <= 1e-7 * (abs(value) + min(y.std(), 1)):
             return f"{best:.6g}, {name}"
     if y.min() <= best <= y.max() and len(np.unique(y)) > 2:
-        return f"{best:.6g}, which has {np.average(y <= best, weights=weights):.1%} of y at or below it (the mean is {mean:.6g})"
+        return (
+            f"{best:.6g}, which has {np.average(y <= best, weights=weights):.1%} of y at or below "
+            f"it (the mean is {mean:.6g})"
+        )
     return f"f = {best:.6g}"

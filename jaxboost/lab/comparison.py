@@ -1,6 +1,7 @@
 """`compare`: losses or methods on the same folds, seeds and bins."""
 
 import time
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from jaxboost.boosting.metrics import Metric
 from jaxboost.boosting.train import train
 from jaxboost.boosting.validation import Judge
 from jaxboost.data.dataset import Dataset, as_dataset
+from jaxboost.errors import FitWarning
 from jaxboost.lab.canvas import literal, panels
 from jaxboost.lab.report import Report
 from jaxboost.native.threads import thread_count
@@ -103,7 +105,8 @@ def compare(
             if {other.link, metric.link} != {"identity"}
         ):
             raise ValueError(
-                'These losses have different links or labels, so give a common metric, such as metric="rmse" or "logloss".'
+                "These losses have different links or labels, so give a common metric, such as "
+                'metric="rmse" or "logloss".'
             )
     results = np.array(
         [
@@ -116,9 +119,14 @@ def compare(
     margin = stdtrit(cv - 1, 0.975) * differences.std(axis=1, ddof=1) * np.sqrt(1 / cv + 1 / (cv - 1))
     mean = differences.mean(axis=1)
     table = {
-        "name": np.array(list(entries)), "score": scores.mean(axis=1), "difference": mean, "low": mean - margin, "high": mean + margin,
-        "rounds": rounds.mean(axis=1), "seconds": seconds.mean(axis=1),
-    }  # fmt: skip
+        "name": np.array(list(entries)),
+        "score": scores.mean(axis=1),
+        "difference": mean,
+        "low": mean - margin,
+        "high": mean + margin,
+        "rounds": rounds.mean(axis=1),
+        "seconds": seconds.mean(axis=1),
+    }
     metric_name = metric if isinstance(metric, str) else getattr(metric, "name", getattr(metric, "__name__", "metric"))
     return Comparison(
         table, dict(zip(entries, scores, strict=True)), list(entries)[np.nanargmin(sign * table["score"])], metric_name
@@ -135,7 +143,9 @@ def _entries(candidates: Any, methods: Sequence[Any] | None, shared: dict[str, A
     entries: dict[str, dict[str, Any]] = {}
     for given_name, candidate in listed:
         entry = shared | (dict(candidate) if isinstance(candidate, Mapping) else {"loss": candidate})
-        entry["loss"] = as_loss(entry.get("loss"))
+        if "loss" not in entry:
+            raise ValueError('Each dict of settings needs its loss, as in {"loss": fn, "max_depth": 3}.')
+        entry["loss"] = as_loss(entry["loss"])
         for method in methods or [None]:
             name = str(given_name or entry["loss"].name) + (
                 f", {method if isinstance(method, str) else 'own method'}" if method else ""
@@ -162,13 +172,15 @@ def _folds(rows: Dataset, cv: int, seed: int | None) -> Iterator[list[Dataset]]:
 
 def _trial(entry: dict[str, Any], metric: Any, fold: list[Dataset], *, warm_up: bool) -> tuple[float, int, float]:
     loss, (training, validation, test) = entry["loss"], (_suited(rows, entry["loss"]) for rows in fold)
-    arguments = entry | {
+    arguments: dict[str, Any] = entry | {
         "X": training,
         "eval_set": validation,
         "eval_metric": _on_original_labels(metric, fold[1], loss),
     }
     if warm_up:  # compile, so that the time is the fit's alone
-        train(**arguments | {"n_estimators": 0})
+        with warnings.catch_warnings(action="ignore", category=FitWarning):
+            brief: dict[str, Any] = arguments | {"n_estimators": 1}
+            train(**brief)
     start = time.perf_counter()
     model = train(**arguments).truncated()
     seconds = time.perf_counter() - start

@@ -56,12 +56,7 @@ class Examination:
         except ValueError:  # written for one row, with an `if`
             given = np.vectorize(derivative)(targets.y, grid.f.ravel(), **targets.data).reshape(grid.f.shape)
         exact, below, above = (getattr(values, name) for values in (grid, self.below, self.above))
-        usable = (
-            (np.abs(grid.f - self.start) < 12 * self.scale)
-            & (np.abs(grid.L) < _HUGE)
-            & np.isfinite(exact)
-            & ~self._is_kink()
-        )
+        usable = self._is_near(grid.f) & (np.abs(grid.L) < _HUGE) & np.isfinite(exact) & ~self._is_kink()
         tolerance = 1e-5 * (
             np.abs(exact) + np.abs(exact[usable & (np.abs(grid.f - self.start) <= self.scale)]).max(initial=0)
         ) + np.abs(above - below)
@@ -89,7 +84,7 @@ class Examination:
             )
 
     def _edges(self, is_inside: Callable[[Values], Array], inside: Array, outside: Array) -> tuple[Array, Values]:
-        """Find where each curve first leaves a region, in either direction. Returns whether it does, and its last values."""
+        """Whether each curve leaves a region, going right and going left, and its last values inside."""
         leaving = [inside[:, :-1] & outside[:, 1:], (inside[:, 1:] & outside[:, :-1])[:, ::-1]]
         f, rows = (self.grid.f, self.grid.f[:, ::-1]), np.arange(len(inside))
         ends = [
@@ -116,7 +111,10 @@ class Examination:
             "Write jnp.abs(r) for jnp.sqrt(r * r), or add a small constant under the root.",
             describe,
         )
-        discarded = "jnp.where and xlogy let a NaN through from the branch that they discard. Make that branch safe too: jnp.log(jnp.where(y > 0, y, 1))."
+        discarded = (
+            "jnp.where and xlogy let a NaN through from the branch that they discard. "
+            "Make that branch safe too: jnp.log(jnp.where(y > 0, y, 1))."
+        )
         yield from self._report(
             ~(grid.finite | isolated).any(axis=1, keepdims=True) & (grid.f == self.start),
             grid,
@@ -125,12 +123,7 @@ class Examination:
             discarded,
             describe,
         )
-        bad_h = (
-            grid.finite
-            & ~np.isfinite(grid.h)
-            & (np.abs(grid.L) + np.abs(grid.g) < _HUGE)
-            & (np.abs(grid.f - self.start) < 12 * self.scale)
-        )
+        bad_h = grid.finite & ~np.isfinite(grid.h) & (np.abs(grid.L) + np.abs(grid.g) < _HUGE) & self._is_near(grid.f)
         yield from self._report(
             bad_h,
             grid,
@@ -155,7 +148,10 @@ class Examination:
             "Steps are shortened to stay inside. A link, such as exp(f), is usually better.",
             "the loss is undefined beyond this point",
         )
-        stable = "Use stable forms: jnp.logaddexp(0, f) for log(1 + exp(f)), jax.nn.log_sigmoid, jnp.logaddexp(r, -r) for log(2 cosh r), log_ndtr(-z) for log(1 - cdf(z))."
+        stable = (
+            "Use stable forms: jnp.logaddexp(0, f) for log(1 + exp(f)), jax.nn.log_sigmoid, jnp.logaddexp(r, -r) "
+            "for log(2 cosh r), log_ndtr(-z) for log(1 - cdf(z))."
+        )
         yield from self._report(
             found & ~is_barrier,
             edge,
@@ -168,36 +164,36 @@ class Examination:
         )
 
     def _wrong_derivatives(self) -> Iterator[Finding]:
-        grid, nudge = self.grid, self._nudge
-        usable = (
-            self.below.finite
-            & grid.finite
-            & self.above.finite
-            & (np.abs(grid.L) < _HUGE)
-            & (np.abs(grid.f - self.start) < 12 * self.scale)
+        grid = self.grid
+        usable = self.below.finite & grid.finite & self.above.finite & (np.abs(grid.L) < _HUGE) & self._is_near(grid.f)
+        wrong_g = list(self._against_differences("g", "L", usable, self.typical_g))
+        yield from wrong_g or self._against_differences(
+            "h", "g", usable & ~self._is_kink(), self.typical_g / self.scale
         )
-        typical = {"g": self.typical_g, "h": self.typical_g / self.scale}
-        for name, integral in (("g", "L"), ("h", "g")):
-            low, middle, high = (getattr(values, integral) for values in (self.below, grid, self.above))
-            left, right, derivative = (middle - low) / nudge, (high - middle) / nudge, getattr(grid, name)
-            noise = (
-                1e-14 * (np.abs(middle) + (np.abs(grid.f) + self.scale) * (np.abs(derivative) + typical[name])) / nudge
-            )
-            # At a kink, anything between the two one-sided slopes is right.
-            excess = np.abs(derivative - (left + right) / 2) - np.abs(right - left) / 2
-            wrong = usable & (excess > 1e-3 * (np.abs(left) + np.abs(right) + typical[name]) + noise)
-            fix = "Kinks that cancel (maximum(f, 0) with abs(f)), stop_gradient and custom rules mislead autodiff. Use a smooth form, such as jnp.logaddexp."
-            yield from self._report(
-                wrong,
-                grid,
-                FAULT,
-                f"wrong {name}",
-                fix,
-                lambda at, d=derivative, fd=(left + right) / 2: (
-                    f"autodiff gives {d[at]:.6g}, but finite differences give {fd[at]:.6g}"
-                ),
-            )  # type: ignore[misc]
-            usable &= ~self._is_kink() & ~wrong
+
+    def _against_differences(self, name: str, integral: str, usable: Array, typical: float) -> Iterator[Finding]:
+        grid, nudge = self.grid, self._nudge
+        low, middle, high = (getattr(values, integral) for values in (self.below, grid, self.above))
+        left, right, derivative = (middle - low) / nudge, (high - middle) / nudge, getattr(grid, name)
+        noise = 1e-14 * (np.abs(middle) + (np.abs(grid.f) + self.scale) * (np.abs(derivative) + typical)) / nudge
+        # At a kink, anything between the two one-sided slopes is right.
+        excess = np.abs(derivative - (left + right) / 2) - np.abs(right - left) / 2
+        wrong = usable & (excess > 1e-3 * (np.abs(left) + np.abs(right) + typical) + noise)
+        fix = (
+            "Kinks that cancel (maximum(f, 0) with abs(f)), stop_gradient and custom rules mislead autodiff. "
+            "Use a smooth form, such as jnp.logaddexp."
+        )
+        yield from self._report(
+            wrong,
+            grid,
+            FAULT,
+            f"wrong {name}",
+            fix,
+            lambda at: f"autodiff gives {derivative[at]:.6g}, but finite differences give {(left + right)[at] / 2:.6g}",
+        )
+
+    def _is_near(self, f: Array) -> Array:
+        return np.abs(f - self.start) < 12 * self.scale
 
     def _is_kink(self) -> Array:
         jump = np.abs(self.above.g - self.below.g)
@@ -209,9 +205,7 @@ class Examination:
         """Close in on the stretch of each curve where h least explains the change in g."""
         grid, rows = self.grid, np.arange(len(self.curves))[:, None]
         low, high = (Values(*(part[:, side] for part in grid)) for side in (slice(-1), slice(1, None)))
-        worst = np.nan_to_num(
-            _unexplained(low, high) * (np.abs(low.f - self.start) < 12 * self.scale), posinf=0
-        ).argmax(axis=1)[:, None]
+        worst = np.nan_to_num(_unexplained(low, high) * self._is_near(low.f), posinf=0).argmax(axis=1)[:, None]
         low, high = (Values(*(part[rows, worst] for part in side)) for side in (low, high))
         for _ in range(40):
             middle = self.curves.at(low.f / 2 + high.f / 2)

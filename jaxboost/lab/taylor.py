@@ -79,8 +79,10 @@ class TaylorReport(Report):
             else ""
         )
         return (
-            f"Taylor expansions of {self.model.loss_name} over {len(flags)} rounds.{spread} The loss rose in {np.sum(flags == 'loss rose')} "
-            f"rounds, and the prediction was off by more than a factor of two in {np.sum(flags == 'off')} more. {self._stopped}"
+            f"Taylor expansions of {self.model.loss_name} over {len(flags)} rounds.{spread} The loss rose "
+            f"in {np.sum(flags == 'loss rose')} "
+            "rounds, and the prediction was off by more than a factor of two in "
+            f"{np.sum(flags == 'off')} more. {self._stopped}"
         ).strip()
 
     def plot(self) -> Any:
@@ -93,6 +95,7 @@ class TaylorReport(Report):
         ratios.axhline(1, color="grey", linewidth=0.5)
         ratios.plot(rounds, self.ratio, "k.-", linewidth=1)
         ratios.plot(self.flagged, self.ratio[self.table["flag"] != ""], "ro")
+        ratios.ticklabel_format(useOffset=False)
         falls.set_xlabel("round")
         ratios.set_xlabel("round (flagged in red)")
         return figure

@@ -77,7 +77,8 @@ class SplitChoices(Report):
     def summary(self) -> str:
         return (
             f"The approximation picks another split in {self.disagreement:.0%} of {len(self.table['round'])} rounds. "
-            f"That loses {self.table['regret'].mean():.2%} of the exact gain on average, and {self.table['regret'].max():.2%} at worst."
+            f"That loses {self.table['regret'].mean():.2%} of the exact gain on average, and "
+            f"{self.table['regret'].max():.2%} at worst."
         )
 
     def plot(self) -> Any:
@@ -123,7 +124,8 @@ def split_gains(replay: Replay, index: int, node: int) -> SplitGains:
             sides.append(np.packbits(goes_left))
     if not records:
         raise ValueError(
-            f"Node {node} of round {index} has no split with enough curvature on both sides, so the gain formula does not apply."
+            f"Node {node} of round {index} has no split with enough curvature on both sides, so the "
+            "gain formula does not apply."
         )
     unsplit, *split = _least_losses(objective, members, np.array([0 * sides[0], *sides]), terms)
     table = columns_of(records) | {"exact": unsplit - np.array(split)}

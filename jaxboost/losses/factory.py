@@ -30,7 +30,7 @@ def factory(make: Callable[Arguments, Loss]) -> Callable[Arguments, Loss]:
         call.apply_defaults()
         shown = ", ".join(f"{name}={value}" for name, value in call.arguments.items())
         name = f"{make.__name__}({shown})" if shown else make.__name__
-        described = {field.name: getattr(loss, field.name) for field in fields(Loss)} | {"name": name}
+        described: dict[str, Any] = {field.name: getattr(loss, field.name) for field in fields(Loss)} | {"name": name}
         return _Catalogued(remake=partial(named, *args, **kwargs), **described)
 
     return named

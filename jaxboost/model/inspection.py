@@ -23,7 +23,7 @@ def _describe(tree: Tree, schema: Schema, index: int, round_index: int) -> dict[
     left, depth = nodes["left"].astype(np.int64), np.zeros(len(nodes), np.int64)
     names, labels = np.full(len(nodes), None), np.full(len(nodes), None)
     thresholds = np.where(is_leaf | nodes["categorical"], np.nan, nodes["threshold"])
-    for node in np.flatnonzero(~is_leaf):
+    for node in np.flatnonzero(~is_leaf).tolist():
         column = int(nodes["column"][node])
         depth[left[node] : left[node] + 2], names[node] = depth[node] + 1, schema.name(column)
         if nodes["categorical"][node]:

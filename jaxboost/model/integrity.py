@@ -66,7 +66,8 @@ def _check_schema(schema: Schema) -> None:
         ),
         "the names do not match the columns",
     )
-    for column, labels in [*schema.categories.items(), *schema.ranked.items()]:
+    labelled: list[tuple[int, Any]] = [*schema.categories.items(), *schema.ranked.items()]
+    for column, labels in labelled:
         require(
             type(column) is int and 0 <= column < schema.n_columns, "labels are given for a column that does not exist"
         )

@@ -45,7 +45,7 @@ def check_link(link: Link, n_outputs: int, params: Mapping[str, Array]) -> None:
         )
     if link in _ACROSS_OUTPUTS and n_outputs == 1:
         raise ValueError(f"link={link!r} works across several outputs. Set n_outputs.")
-    if link == "ordinal" and (n_outputs != 1 or np.ndim(params.get("cuts")) != 1):
+    if link == "ordinal" and (n_outputs != 1 or np.ndim(params.get("cuts", 0)) != 1):
         raise ValueError('link="ordinal" needs one output and params={"cuts": increasing thresholds}.')
 
 

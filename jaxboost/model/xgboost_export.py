@@ -88,8 +88,10 @@ def _require_float32_columns(model: Model) -> None:
             lost = ~survives_float32(splits["threshold"]) | np.isin(splits["column"], list(model.schema.ranked))
         if lost.any():
             raise ValueError(
-                f"XGBoost compares in float32, which merges values of column {model.schema.name(splits['column'][lost][0])!r} that "
-                "this model tells apart. Subtract an origin from that column, or convert it to float32, and train again."
+                "XGBoost compares in float32, which merges values of column "
+                f"{model.schema.name(splits['column'][lost][0])!r} that "
+                "this model tells apart. Subtract an origin from that column, or convert it to "
+                "float32, and train again."
             )
 
 
@@ -109,7 +111,7 @@ def _codes(schema: Schema, column: int) -> list[int]:
 def _tree(model: Model, tree: Tree, index: int, leaf_values: Array) -> dict[str, Any]:
     # XGBoost sends unlisted categories left, so the side that takes missing values must be the left.
     order, sent_right = np.arange(len(tree.nodes)), {}
-    for node in np.flatnonzero(tree.nodes["categorical"]):
+    for node in np.flatnonzero(tree.nodes["categorical"]).tolist():
         split = tree.nodes[node]
         codes = _codes(model.schema, int(split["column"]))
         sent_right[node] = [
@@ -166,7 +168,8 @@ def _floats(values: Array) -> list[float]:
 
 def _categories(model: Model) -> dict[str, Any]:
     """The labels behind the codes, by which XGBoost recodes a frame that orders them differently."""
-    schema, encodings, segments, order = model.schema, [], [0], []
+    schema, encodings, segments = model.schema, [], [0]
+    order: list[int] = []
     for column in range(schema.n_columns * bool(schema.categories)):
         labels = schema.categories.get(column, [])
         texts = [label.encode() for label in labels if isinstance(label, str)]

@@ -14,6 +14,9 @@ from numba.extending import intrinsic
 _I32 = ir.IntType(32)
 STRETCH = 32
 
+# In a kernel, `int` keeps an unsigned type, which then mixes with signed ones as a float.
+signed: Callable[[Any], int] = types.int64
+
 yield_core: Callable[[], int] = types.ExternalFunction(
     "SwitchToThread" if os.name == "nt" else "sched_yield", types.int32()
 )

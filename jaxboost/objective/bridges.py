@@ -32,7 +32,8 @@ class _Bridge:
     def __call__(self, raw: Array, rows: Any) -> tuple[Array, Array]:
         if isinstance(rows, np.ndarray):
             raise TypeError(
-                "This objective is for xgboost.train(obj=...) and lightgbm.train, whose estimators would drop the weights."
+                "This objective is for xgboost.train(obj=...) and lightgbm.train, whose "
+                "estimators would drop the weights."
             )
         labels, bound = rows.get_label(), self._bound
         # Scores that are all alike mean that a new fit has begun, and the loss must be traced afresh.

@@ -19,9 +19,15 @@ _MISTAKES: dict[type[Exception], str] = {
         "uses a Python `if`, `and`, `max` or `min` on y or f. "
         "Write jnp.where(y > f, a, b) for `a if y > f else b`, and jnp.maximum(a, b) for `max(a, b)`"
     ),
-    jax.errors.TracerIntegerConversionError: "indexes a list with y or f. Index an array: jnp.array(costs)[y.astype(int)]",
-    jax.errors.NonConcreteBooleanIndexError: "selects rows with a mask. Write jnp.where(mask, f, 0).sum() for `f[mask].sum()`",
-    jax.errors.ConcretizationTypeError: "turns y or f into a Python number. Use jax.numpy: jnp.exp(f), not math.exp(f) or float(f)",
+    jax.errors.TracerIntegerConversionError: (
+        "indexes a list with y or f. Index an array: jnp.array(costs)[y.astype(int)]"
+    ),
+    jax.errors.NonConcreteBooleanIndexError: (
+        "selects rows with a mask. Write jnp.where(mask, f, 0).sum() for `f[mask].sum()`"
+    ),
+    jax.errors.ConcretizationTypeError: (
+        "turns y or f into a Python number. Use jax.numpy: jnp.exp(f), not math.exp(f) or float(f)"
+    ),
 }
 
 
@@ -41,7 +47,8 @@ def call_loss(loss: Loss, inputs: Inputs, params: Mapping[str, Array], f: jax.Ar
         if mistake := next((text for kind, text in _MISTAKES.items() if isinstance(error, kind)), None):
             raise TypeError(f"The loss {loss.name} {mistake}.") from error
         error.add_note(
-            f"The loss {loss.name} was called on one {loss.scope}, with y: {y.dtype}{list(y.shape)} and f: {f.dtype}{list(f.shape)}. "
+            f"The loss {loss.name} was called on one {loss.scope}, with y: "
+            f"{y.dtype}{list(y.shape)} and f: {f.dtype}{list(f.shape)}. "
             'jb.Loss(fn, n_outputs=..., scope=...) changes the shapes, and target="class" makes y an integer.'
         )
         raise
@@ -49,7 +56,8 @@ def call_loss(loss: Loss, inputs: Inputs, params: Mapping[str, Array], f: jax.Ar
         raise TypeError(f"The loss {loss.name} must return one number, not {result!r}.")
     if jnp.ndim(result) != 0:
         raise TypeError(
-            f"The loss {loss.name} returns a vector of shape {jnp.shape(result)}, but must return a scalar for one {loss.scope}. Add its terms with jnp.sum."
+            f"The loss {loss.name} returns a vector of shape {jnp.shape(result)}, but must return a scalar "
+            f"for one {loss.scope}. Add its terms with jnp.sum."
         )
     return jnp.asarray(result, f.dtype)
 
@@ -57,12 +65,15 @@ def call_loss(loss: Loss, inputs: Inputs, params: Mapping[str, Array], f: jax.Ar
 def require_dependence_on_f(loss: Loss, inputs: Inputs, f: Array) -> None:
     """Refuse a function whose result is not computed from f."""
     with jax.enable_x64(True):
-        jaxpr = jax.make_jaxpr(lambda f, *rest: call_loss(loss, *rest, f))(f, inputs, loss.initial_params()).jaxpr
+        jaxpr = jax.make_jaxpr(lambda f, inputs, params: call_loss(loss, inputs, params, f))(
+            f, inputs, loss.initial_params()
+        ).jaxpr
     reached = {id(jaxpr.invars[0])}
     for equation in jaxpr.eqns:
         if any(id(operand) in reached for operand in equation.invars):
             reached.update(map(id, equation.outvars))
     if id(jaxpr.outvars[0]) not in reached:
         raise ValueError(
-            f"The loss {loss.name} ignores f, so there is nothing to learn. Its second argument is the prediction: (y - f) ** 2."
+            f"The loss {loss.name} ignores f, so there is nothing to learn. "
+            "Its second argument is the prediction: (y - f) ** 2."
         )

@@ -127,7 +127,10 @@ class CoupledForm(Form):
             return padded_version(on_group, self._example, params) if n_sizes > _FEW_SIZES else None
         except CannotPad as reason:
             if n_sizes > _MANY_SIZES:
-                message = f"The loss {self.loss.name} {reason}, so it is compiled for each of {n_sizes} group sizes, which takes a while."
+                message = (
+                    f"The loss {self.loss.name} {reason}, so it is compiled for each of {n_sizes} group "
+                    "sizes, which takes a while."
+                )
                 warnings.warn(message, stacklevel=2)
             return None
 

@@ -40,7 +40,8 @@ def fit_intercept(objective: Objective) -> Array:
             break
     if endless.any():
         warnings.warn(
-            f"The loss {objective.loss.name} has no finite minimiser on this y, as when a class is absent or there is only one. "
+            f"The loss {objective.loss.name} has no finite minimiser on this y, as when a class is "
+            "absent or there is only one. "
             f"The intercept stops at {intercept.squeeze()}, where the slope has faded.",
             FitWarning,
             stacklevel=4,

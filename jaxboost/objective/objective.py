@@ -155,9 +155,8 @@ class Objective(Scores):
         leaf = step.leaves[output % len(step.leaves)]
 
         def add(chunk: int, rows: slice) -> None:
-            passes.sum_by_leaf(
-                *self._for_output(step, output, chunk), self._bagged(chunk, in_bag), leaf[rows], sums[chunk]
-            )
+            losses, g, h = self._for_output(step, output, chunk)
+            passes.sum_by_leaf(losses, g, h, self._bagged(chunk, in_bag), leaf[rows], sums[chunk])
 
         self._each_chunk(add)
         return _add_up(sums)
@@ -242,9 +241,12 @@ class Objective(Scores):
         at = int(bad.argmax())
         row = at if self.targets.row_ids is None else self.targets.row_ids[at]
         raise FitError(
-            f"{when}, the loss {self.loss.name} is not finite at row {row}, where y = {self.targets.y[at]} and f = {self.raw()[at]}: "
-            f"L = {losses[at]}, gradient g = {g[at].squeeze()}, curvature h = {h[at].squeeze()} ({bad.sum():,} rows in all). "
-            "The usual causes are log, sqrt or a power at zero; exp overflowing (use jnp.logaddexp or jax.nn.log_sigmoid); "
+            f"{when}, the loss {self.loss.name} is not finite at row {row}, where y = "
+            f"{self.targets.y[at]} and f = {self.raw()[at]}: "
+            f"L = {losses[at]}, gradient g = {g[at].squeeze()}, curvature h = {h[at].squeeze()} "
+            f"({bad.sum():,} rows in all). "
+            "The usual causes are log, sqrt or a power at zero; "
+            "exp overflowing (use jnp.logaddexp or jax.nn.log_sigmoid); "
             'a NaN in the branch that jnp.where discards; or steps that diverge, which method="auto" prevents.'
         )
 

@@ -18,7 +18,8 @@ def read_monotone(given: Any, schema: Schema) -> Array:
     if not isinstance(given, Mapping):
         if len(given) != schema.n_columns:
             raise ValueError(
-                f"monotone_constraints has {len(given)} entries but X has {schema.n_columns} columns. Give one for each, or a dict."
+                f"monotone_constraints has {len(given)} entries but X has {schema.n_columns} columns. "
+                "Give one for each, or a dict."
             )
         given = dict(enumerate(given))
     for column, direction in given.items():
@@ -27,7 +28,8 @@ def read_monotone(given: Any, schema: Schema) -> Array:
             raise ValueError(f"monotone_constraints gives {direction!r} for {schema.name(index)!r}. Use -1, 0 or 1.")
         if direction and index in schema.categories:
             raise ValueError(
-                f"monotone_constraints names {schema.name(index)!r}, whose categories have no order. Encode it as numbers."
+                f"monotone_constraints names {schema.name(index)!r}, whose categories have no "
+                "order. Encode it as numbers."
             )
         directions[index] = direction
     return directions

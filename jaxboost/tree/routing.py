@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.native.instructions import signed
 from jaxboost.native.jit import allocating_kernel, inline, subroutine
 
 BLOCK = 1024
@@ -64,7 +65,7 @@ def _descend(nodes: Array, right_bins: Array, codes: Array, start: int, at: Arra
             child = np.uint32(node.left + goes_right(code, node, right_bins[at[row]]))
             at[row], moving[still_moving] = child, row
             still_moving += np.uint64(nodes[child].left != 0)
-        n_moving = np.int64(still_moving)
+        n_moving = signed(still_moving)
 
 
 @subroutine

@@ -27,7 +27,7 @@ def thin(chosen: Array, share: float, seed: Any) -> None:
     for index in range(len(chosen)):
         if chosen[index]:
             draw = np.int64(scramble(seed, index) >> np.uint64(11)) * 2.0**-53
-            keep = draw * available < wanted
+            keep = bool(draw * available < wanted)
             chosen[index] = keep
             wanted -= keep
             available -= 1

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.native.instructions import never_inline
+from jaxboost.native.instructions import never_inline, signed
 from jaxboost.native.jit import inline, subroutine
 from jaxboost.tree.backends.cpu.workspace import Scratch
 from jaxboost.tree.grower import Growth
@@ -36,7 +36,7 @@ def sort_categories(growth: Growth, histogram: Array, start: int, n_bins: int, s
         prior = _PRIOR_ROWS * growth.outputs[output].mean_h if n_present > _FEW_CATEGORIES else 0.0
         G, H = cells[2 * n_bins - 2], cells[2 * n_bins - 1]
         for code in order:
-            g, h = _own_sums(cells, np.int64(code))
+            g, h = _own_sums(cells, signed(code))
             excess = g - (G * (h / H) if H > 0 else 0.0)
             trial[code] = excess / max(h + prior, 1e-300)
             spread += trial[code] * excess
@@ -48,7 +48,7 @@ def sort_categories(growth: Growth, histogram: Array, start: int, n_bins: int, s
     for output in range(len(histogram)):
         running, G, H = scratch.floats[3 + output], 0.0, 0.0
         for position in range(len(order)):
-            g, h = _own_sums(histogram[output][start:], np.int64(order[position]))
+            g, h = _own_sums(histogram[output][start:], signed(order[position]))
             G, H = G + g, H + h
             running[2 * position], running[2 * position + 1] = G, H
     return len(order)

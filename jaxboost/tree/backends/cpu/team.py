@@ -4,9 +4,7 @@ The leading thread posts a phase on the board and works on it. Helpers claim tas
 happen to be running, so a late or busy helper costs nothing. Idle helpers soon go home.
 """
 
-import numpy as np
-
-from jaxboost.native.instructions import atomic_add, atomic_load, atomic_swap, never_inline, yield_core
+from jaxboost.native.instructions import atomic_add, atomic_load, atomic_swap, never_inline, signed, yield_core
 from jaxboost.native.jit import spliced, subroutine
 from jaxboost.tree.backends.cpu.tasks import run_task
 from jaxboost.tree.backends.cpu.workspace import Workspace
@@ -36,7 +34,7 @@ def run_phase(work: Workspace, phase: int, n_tasks: int, first_job: int) -> None
     board[PHASE], board[FIRST_JOB] = phase, first_job
     atomic_swap(board, UNFINISHED, n_tasks)
     atomic_swap(board, UNCLAIMED, n_tasks)
-    work_until_idle(work, np.int64(0))  # a literal would be compiled separately
+    work_until_idle(work, signed(0))  # a literal would be compiled separately
     spins = 0
     while atomic_load(board, UNFINISHED):
         spins += 1
