@@ -129,3 +129,32 @@ def test_heavy_imbalance_is_learned(rng):
     model = jb.train(log_loss, X[:20_000], y[:20_000], eval_set=(X[20_000:], y[20_000:]), early_stopping_rounds=20)
     constant = log_loss(y[20_000:], model.intercept).mean()
     assert model.history["eval_loss"].min() < 0.75 * constant
+
+
+@pytest.mark.parametrize("heavy", [lambda rng: np.exp(3 * rng.normal(size=1500)), lambda rng: np.r_[1e4, np.ones(1499)]])
+def test_a_few_heavy_rows_do_not_stop_the_rest_from_being_learned(rng, heavy):
+    (X, y), (X_test, y_test) = regression(1500), regression(seed=1)
+    model = jb.train(half_squared, X, y, sample_weight=heavy(rng))
+    assert np.mean((model.predict(X_test) - y_test) ** 2) < 0.3 * y_test.var()
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [lambda y, f: jnp.exp(3 * (y - f)) - 3 * (y - f), lambda y, f: (y - f) ** 8, lambda y, f: jnp.abs(y - f) ** 0.5],
+    ids=["linex", "eighth power", "cusp"],
+)
+def test_very_uneven_curvature_is_learned(rng, loss):
+    X = rng.normal(size=(1500, 4))
+    y = 2 * X[:, 0] + np.sin(2 * X[:, 1]) + 0.3 * rng.normal(size=1500)
+    assert np.mean((jb.train(loss, X, y, n_estimators=200).predict(X) - y) ** 2) < 0.1 * y.var()
+
+
+def test_a_loss_whose_best_constant_saturates_starts_at_zero():
+    def soft_dice(y, f):
+        p = 1 / (1 + jnp.exp(-f))
+        return 1 - 2 * (y @ p) / (y.sum() + p.sum())
+
+    X, y = classification()
+    model = jb.train(jb.Loss(soft_dice, scope="batch"), X, y)
+    assert model.intercept == 0
+    assert np.mean((model.predict(X) > 0) == y) > 0.85

@@ -62,6 +62,7 @@ def swapped(a, b):
         (lambda y, f: jnp.abs(y - jnp.round(f)), REAL, "flat"),
         (lambda y, f: -half_squared(y, f), REAL, "no minimiser"),
         (log_loss, np.zeros(9), "no minimiser"),
+        (jb.Loss(lambda y, f: (y - f[0]) ** 2 * jnp.exp(-f[2]) + f[2], n_outputs=2), REAL, "index out of range"),
         (swapped, BINARY, "swapped arguments"),
         (lambda pred, target: jnp.maximum(0.9 * (target - pred), 0.1 * (pred - target)), REAL, "swapped arguments"),
         (lambda y, f: np.abs(y - np.tanh(f)), REAL, "cannot be differentiated"),
@@ -83,6 +84,7 @@ def test_faults_are_found(loss, y, fault):
         (jb.losses.tukey(), REAL, {"negative curvature", "flat"}),
         (log_loss, BINARY, {"zero curvature"}),
         (lambda y, f: f - y * jnp.log(f), COUNTS, {"bounded domain", "zero curvature"}),
+        (poisson, 1e6 + COUNTS, set()),
         (lambda y, f: jnp.where(y > 3, -log_ndtr(f - 3), (y - f) ** 2 / 2), REAL, set()),
     ],
 )

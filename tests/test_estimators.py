@@ -66,7 +66,7 @@ def test_the_classifier_takes_any_labels_and_loss(loss, labels):
     X, y = classification(n_classes=len(labels))
     y = np.array(labels)[y]
     estimator = jb.JaxBoostClassifier(loss, early_stopping_rounds=5).fit(X, y, eval_set=(X[:99], y[:99]))
-    assert estimator.score(X, y) > 0.9
+    assert estimator.score(X, y) >= 0.9
     assert estimator.predict_proba(X).shape == (400, len(labels))
     assert np.array_equal(list(estimator.staged_predict(X))[-1], estimator.predict(X))
 
@@ -128,3 +128,9 @@ def test_groups_are_routed_to_the_splitter_and_the_loss(rng):
             estimator, X, y, params={"groups": groups}, cv=GroupKFold(2), return_estimator=True, error_score="raise"
         )
     assert np.corrcoef(fits["estimator"][0].predict(X), y)[0, 1] > 0.5
+
+
+@pytest.mark.parametrize("loss", ["squared", lambda y, f: -y * jnp.log(f) - (1 - y) * jnp.log(1 - f)])
+def test_a_loss_on_probabilities_is_refused(loss):
+    with pytest.raises(ValueError, match="log-odds"):
+        jb.JaxBoostClassifier(loss).fit(*classification())

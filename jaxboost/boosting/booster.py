@@ -73,8 +73,8 @@ class Booster:
         if self.method.curvature == "auto":
             sizes = leaf_sizes = self.repair.apply()
         else:
-            leaf_sizes = plain_scale(objective.current.totals, objective.n_rows)  # of the loss's own h
-            sizes = plain_scale(self._set_curvature(index), objective.n_rows)
+            leaf_sizes = plain_scale(objective.current.totals, objective.n_typical_rows)  # of the loss's own h
+            sizes = plain_scale(self._set_curvature(index), objective.n_typical_rows)
         builder.start_round(index)
         grown = [self._grow_tree(output, sizes) for output in range(len(self._leaf_of_row))]
         for (tree, _), leaf_of_row in zip(grown, self._leaf_of_row, strict=True):

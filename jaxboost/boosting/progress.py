@@ -76,6 +76,10 @@ class Progress:
                 "(a step-shaped or saturated loss, or a constant y), X does not vary, or there are too few rows: "
                 "try min_child_weight=0, and a lower gamma or reg_alpha."
             )
+        if self._rounds[-1][-1] == 0 and _improves_while_the_metric_rises(rounds):
+            return (
+                "Early stopping kept only the first round, because eval_metric rose while the validation loss fell. If higher is better, pass jb.Metric(fn, greater_is_better=True)."
+            )
         losses = [self._start_loss, *(each.record["train_loss"] for each in rounds)]
         if losses[-1] > losses[0] + 1e-9 * abs(losses[0]):
             return (
@@ -93,6 +97,11 @@ class Progress:
         if len(latest) == _STALLED_ROUNDS and all(0 < share < 0.01 for share in latest):
             return "The fit stalled: longer steps raise the loss or make it NaN. Try jb.check_loss."
         return ""
+
+
+def _improves_while_the_metric_rises(rounds: list[Round]) -> bool:
+    first, last = rounds[0].record, rounds[-1].record
+    return "eval_metric" in first and last["eval_metric"] > first["eval_metric"] and last["eval_loss"] < first["eval_loss"]
 
 
 def _extend(

@@ -29,6 +29,8 @@ _NARROWING = 0.6  # per round, unless the blur is far too wide
 _MIN_PULL_KEPT = 0.3  # of Σ|g|, at the edges of the blur
 _MAX_BIAS = 0.99  # Σg over Σ|g|, of a blurred loss
 _MAX_ATTEMPTS = 30
+_NORMAL_CONCENTRATION = np.pi / 2  # of normally distributed residuals
+_FEWEST_ROWS = 100  # that a table counts as, however few hold its gradient
 _STATE = ("width", "growth", "peak_h", "follows")
 
 
@@ -57,6 +59,8 @@ class Repair:
     def __init__(self, objective: Objective, state: dict[str, Array]) -> None:
         self.objective, self.damping = objective, np.zeros(objective.n_outputs)
         self.width, self.growth, self.peak_h, follows = (state.get(name, self.damping).copy() for name in _STATE)
+        weights = objective.targets.weights
+        self._weight_concentration = 1.0 if weights is None else float(np.mean((weights / weights.mean()) ** 2))
         self.follows = follows > 0
         self.flat = self.centred = np.zeros(objective.n_outputs, bool)
 
@@ -101,18 +105,21 @@ class Repair:
     def _row_curvatures(self, flat_h: Array) -> tuple[Array, Array]:
         """What "auto" is relative to, for `min_child_weight` and for `reg_lambda`."""
         totals, n_rows = self.objective.current.totals, self.objective.n_rows
-        _, child_h, ridge_h = plain_scale(totals, n_rows, self.growth)
-        weight_per_row = self.objective.total_weight / n_rows
-        for output in np.flatnonzero(self.flat | (self.damping > 0)):
+        _, child_h, ridge_h = plain_scale(totals, self.objective.n_typical_rows)
+        weight_per_row = self.objective.total_weight / self.objective.n_typical_rows
+        for output in np.flatnonzero(self.flat | (self.damping > 0) | (self.growth > 1)):
+            # Where few rows hold the gradient, as in a rare class or an extreme quantile, a leaf needs more rows.
+            scarcity = concentration(totals[output, SQUARED_G], totals[output, ABS_G], n_rows) / self._weight_concentration
             if self.follows[output]:
                 child_h[output] = ridge_h[output] = self.damping[output] * weight_per_row
             elif self.damping[output]:
-                # Where few rows hold the gradient, as for an extreme quantile, leaves need more shrinking.
-                scarcity = min(concentration(totals[output, SQUARED_G], totals[output, ABS_G], n_rows), 9) ** 0.5
                 child_h[output] = 2 * self.damping[output] * weight_per_row
-                ridge_h[output] = scarcity * child_h[output]
-            else:  # small counts beside large ones: do not regularise them to a standstill
+                ridge_h[output] = min(max(scarcity, 1), 9) ** 0.5 * child_h[output]
+            elif self.flat[output]:  # small counts beside large ones: do not regularise them to a standstill
                 child_h[output] = ridge_h[output] = flat_h[output] * weight_per_row
+            else:
+                dilution = min(scarcity / _NORMAL_CONCENTRATION, self.growth[output], n_rows / _FEWEST_ROWS)
+                child_h[output] = ridge_h[output] = max(dilution, 1) * child_h[output]
         for output in np.flatnonzero(self.follows.any() & ~self.follows):
             low = leading_curvature(self.objective.gh[output, :, 1])
             child_h[output], ridge_h[output] = min(child_h[output], low), min(ridge_h[output], low)
@@ -152,7 +159,7 @@ class Repair:
         objective, current = self.objective, self.objective.current
         for output in np.flatnonzero(dead & (self.width == 0)):
             # A first guess: how far the rows would have to move to bring their losses to zero.
-            self.width[output] = abs(current.loss) / current.totals[output, ABS_G] or 1.0
+            self.width[output] = abs(current.loss) / self._pull(output) or 1.0
         for output in np.flatnonzero(self.width):
             self._blur_output(int(output), may_widen=dead[output])
         totals = totals_of(objective.gh)
@@ -165,11 +172,20 @@ class Repair:
 
     def _blur_output(self, output: int, *, may_widen: bool) -> None:
         """Blur widely enough to meet a bend, but not so widely that a loss with flat tails disappears."""
-        objective = self.objective
+        objective, pull = self.objective, self._pull(output)
         for _ in range(_MAX_ATTEMPTS):
-            if objective.blur(output, self.width[output]) < _MIN_PULL_KEPT * objective.current.totals[output, ABS_G]:
+            if objective.blur(output, self.width[output]) < _MIN_PULL_KEPT * pull:
                 self.width[output], may_widen = self.width[output] / 3, False
             elif may_widen and not objective.gh[output, :, 1].max() > 0:
                 self.width[output] *= 3
             else:
                 return
+
+    def _pull(self, output: int) -> float:
+        """Σ|g| before blurring, unless a row on a cusp has swamped it."""
+        objective = self.objective
+        squares, pull = objective.current.totals[output, [SQUARED_G, ABS_G]].tolist()
+        if concentration(squares, pull, objective.n_rows) < objective.n_rows / 10:
+            return pull
+        pulls = np.abs(objective.gh[output, :, 0])
+        return float(np.minimum(pulls, 100 * np.median(pulls[pulls > 0])).sum())

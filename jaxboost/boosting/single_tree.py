@@ -9,7 +9,7 @@ from jaxboost.data.dataset import Dataset
 from jaxboost.model.model import Model
 from jaxboost.settings import read_settings
 from jaxboost.tree.builder import TreeBuilder
-from jaxboost.tree.statistics import plain_scale, totals_of
+from jaxboost.tree.statistics import plain_scale, totals_of, typical_rows
 
 _BOOSTING_ONLY = ("method", "n_estimators", "intercept", "hessian")
 
@@ -48,6 +48,6 @@ def fit_tree(X: Any, g: Any, h: Any, *, sample_weight: Any = None, **settings: A
     builder.start_round(0)
     trees = []
     for output in range(0, n_outputs, n_values):
-        tree, _ = builder.grow(output, plain_scale(totals, len(rows)), chosen.max_delta_step or np.inf)
+        tree, _ = builder.grow(output, plain_scale(totals, typical_rows(rows.targets.weights, len(rows))), chosen.max_delta_step or np.inf)
         trees.append(tree._replace(values=chosen.learning_rate * tree.values))
     return Model(schema, np.zeros(n_outputs) if n_outputs > 1 else 0.0, trees, n_jobs=chosen.n_jobs)

@@ -1,12 +1,12 @@
 """Turning values into bin numbers. Bin 0 holds the missing values."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.data.quantiles import column_thresholds, sample_rows
+from jaxboost.data.quantiles import CROWDED_SHARE, SPARE_BINS, column_thresholds, sample_rows
 from jaxboost.data.schema import Schema
 from jaxboost.data.tables import Table
 from jaxboost.native.instructions import STRETCH
@@ -39,6 +39,9 @@ class BinnedTable(NamedTuple):
     bins: Bins
     by_column: Array  # (n_columns, n_rows)
     by_row: Array  # (n_rows * n_columns + STRETCH,), so that a vector read may pass the last row
+    # Adding to one cell row after row is slow. So in `by_row`, a column's crowded bin (-1 if none)
+    # is spread over `SPARE_BINS` bins after its padded end, which histograms fold back.
+    crowded: Array  # (n_columns,)
 
 
 def make_bins(schema: Schema, thresholds: Sequence[Array]) -> Bins:
@@ -75,19 +78,41 @@ def bin_table(table: Table, schema: Schema, weights: Array | None, max_bin: int 
         return column_thresholds(np.asarray(table.column(index)), weights, max_bin, sample)
 
     bins = make_bins(schema, thread_map(thresholds, range(n_columns), n_threads))
-    by_row = np.zeros(n_rows * n_columns + STRETCH, bins.dtype)
-    return BinnedTable(bins, apply_bins(table, bins, n_threads, by_row[:-STRETCH].reshape(table.shape)), by_row)
+    by_column, by_row = apply_bins(table, bins, n_threads), np.zeros(n_rows * n_columns + STRETCH, bins.dtype)
+    crowded = np.array([_crowded_bin(codes, count) for codes, count in zip(by_column, bins.n_bins, strict=True)])
+    thread_map(lambda rows: _transpose(by_column, crowded, padded(bins.n_bins), rows.start, rows.stop, by_row), share_rows(n_rows, n_threads, 50_000), n_threads)
+    return BinnedTable(bins, by_column, by_row, crowded)
 
 
-def apply_bins(table: Table, bins: Bins, n_threads: int, by_row: Array | None = None) -> Array:
-    """Return an encoded table's bins, shape (n_columns, n_rows), also filling `by_row` if given."""
+def padded(n_bins: Any) -> Any:
+    """Round up to a whole number of vectors."""
+    return -(-n_bins // SPARE_BINS) * SPARE_BINS
+
+
+def _crowded_bin(codes: Array, n_bins: int) -> int:
+    counts = np.bincount(codes[:: -(-len(codes) // 500)])
+    has_room = padded(n_bins) + SPARE_BINS - 1 <= np.iinfo(codes.dtype).max
+    return int(counts.argmax()) if has_room and counts.max() > CROWDED_SHARE * counts.sum() else -1
+
+
+@kernel
+def _transpose(by_column: Array, crowded: Array, first_spare: Array, start: int, stop: int, by_row: Array) -> None:
+    width = np.uint64(len(by_column))
+    for first in range(start, stop, _SEARCHES):
+        for column in range(len(by_column)):
+            codes, target = by_column[column][first : min(first + _SEARCHES, stop)], by_row[first * len(by_column) + column :]
+            common, spare = crowded[column], first_spare[column]
+            for row in range(len(codes)):
+                target[np.uint64(row) * width] = spare + (row + row // SPARE_BINS) % SPARE_BINS if codes[row] == common else codes[row]
+
+
+def apply_bins(table: Table, bins: Bins, n_threads: int) -> Array:
+    """Return an encoded table's bins, shape (n_columns, n_rows)."""
     by_column = np.empty(table.shape[::-1], bins.dtype)
 
     def fill(rows: range) -> None:
         for block, codes in binned_blocks(table, bins, rows):
             by_column[:, block] = codes
-            if by_row is not None:
-                by_row[block] = codes.T
 
     thread_map(fill, share_rows(table.shape[0], n_threads), n_threads)
     return by_column

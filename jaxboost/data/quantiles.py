@@ -8,6 +8,7 @@ from jaxboost.arrays import Array
 from jaxboost.native.instructions import float_bits
 from jaxboost.native.jit import allocating_kernel, formula, inline
 
+CROWDED_SHARE, SPARE_BINS = 0.2, 8  # see BinnedTable
 _LOW_FLOAT32 = 2.0**127
 _SAMPLE_ROWS = 200_000
 _SAMPLE_ROWS_PER_BIN = 500
@@ -46,6 +47,9 @@ def _thresholds(ordered: Array, weights: Array, limit: int) -> Array:
         n_distinct += row == 0 or ordered[row] != ordered[n_distinct - 1]
         ordered[n_distinct - 1] = ordered[row]
         mass[n_distinct - 1] += weights[row] if len(weights) else 1.0
+
+    if limit == 255 < n_distinct and mass.max() > CROWDED_SHARE * mass.sum():
+        limit -= SPARE_BINS
 
     # A value heavier than a bin counts as one bin, which leaves more bins for the others.
     per_bin, n_heavy = np.inf, -1

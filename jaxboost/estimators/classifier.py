@@ -16,6 +16,7 @@ from jaxboost.data.checks import read_weights, require_all
 from jaxboost.data.dataset import Dataset, read_columns
 from jaxboost.data.tables import find_missing
 from jaxboost.estimators.base import SETTINGS, STOPPING, BoostingEstimator, constructor, resolve_loss
+from jaxboost.objective.inspection import mean_loss
 from jaxboost.objective.loss import Loss
 
 
@@ -79,6 +80,16 @@ def labels_for(loss: Loss, numbers: Array) -> Array:
     return 2 * numbers - 1 if loss.target == "signed" else numbers
 
 
+def _require_signed_scores(loss: Loss) -> None:
+    """Refuse a loss under which the first class would never win, as when f is meant to be a probability."""
+    if loss.link in ("logit", "half_logit") and loss.scope == "row" and not loss.required_columns():
+        first_class = labels_for(loss, np.zeros(1))
+        if not mean_loss(loss, first_class, -0.1) < mean_loss(loss, first_class, 0.0):
+            raise ValueError(
+                f"The classifier reads f < 0 as the first class, but the loss {loss.name} does not move that class there. Take f as the log-odds, as in (y - jax.nn.sigmoid(f)) ** 2, or use jb.Loss(fn, target='signed') for y = ±1."
+            )
+
+
 class JaxBoostClassifier(BoostingClassifier):
     """Boosted trees for any loss, as a scikit-learn classifier.
 
@@ -126,6 +137,7 @@ class JaxBoostClassifier(BoostingClassifier):
         if self.class_weight is not None:
             by_class = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_[numbers])
             weights = by_class[numbers] * (1.0 if weights is None else weights)
+        _require_signed_scores(loss)
         rows = Dataset(X, labels_for(loss, numbers), weights, offset, read_columns(data) | columns, groups)
         eval_set = eval_set[0] if isinstance(eval_set, list) and len(eval_set) == 1 else eval_set
         if isinstance(eval_set, tuple | list):

@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.experimental import checkify
 
 from jaxboost.arrays import Array
 from jaxboost.data.dataset import Targets, read_targets
@@ -17,6 +20,7 @@ from jaxboost.lab.curves import Curves
 from jaxboost.lab.findings import FAULT, NOTE, Examination, Finding
 from jaxboost.lab.plot import draw_curves
 from jaxboost.lab.report import Report, columns_of
+from jaxboost.objective.calling import Inputs, call_loss, inputs_of
 from jaxboost.objective.intercept import fit_intercept
 from jaxboost.objective.loss import Loss, as_loss
 from jaxboost.objective.objective import Objective
@@ -121,6 +125,7 @@ def check_loss(
         return LossCheck(loss.name, [Finding(FAULT, "cannot be differentiated", "any f", str(error).rstrip("."), "")])
     start = np.zeros(loss.n_outputs) if intercept is None else intercept
     findings, examinations = list(_argument_order(loss, targets, solvable=not trouble)), []
+    findings += _stray_indices(loss, targets, start, objective.params)
     with np.errstate(all="ignore"):
         for output in range(min(loss.n_outputs, _MAX_OUTPUTS)):
             is_logarithm = (loss.link if isinstance(loss.link, str) else loss.link[output]) == "log"
@@ -195,6 +200,21 @@ def _argument_order(loss: Loss, targets: Targets, *, solvable: bool) -> Iterator
         )
 
 
+def _stray_indices(loss: Loss, targets: Targets, start: Array, params: dict[str, Array]) -> list[Finding]:
+    """JAX clamps an index that is out of range, so only an explicit check sees one."""
+    if loss.scope != "row":
+        return []
+
+    def on_row(inputs: Inputs) -> jax.Array:
+        return call_loss(loss, inputs, jax.tree.map(jnp.asarray, params), jnp.asarray(start).squeeze())
+
+    with jax.enable_x64(True):
+        error, _ = jax.jit(jax.vmap(checkify.checkify(on_row, checkify.index_checks)))(inputs_of(loss, targets))
+        problem = error.get()
+    fix = "JAX silently uses the last entry instead. Raise n_outputs, or enlarge the array."
+    return [Finding(FAULT, "index out of range", "the start", problem.splitlines()[0].rstrip(". "), fix)] if problem else []
+
+
 def _statistic(objective: Objective, intercept: Array) -> str:
     """Name the intercept as a statistic of y."""
     y, weights, loss = objective.targets.y, objective.targets.weights, objective.loss
@@ -218,11 +238,11 @@ def _statistic(objective: Objective, intercept: Array) -> str:
             "half the log-odds": np.log(share / (1 - share)) / 2,
         } | known
     for name, value in known.items():
-        if abs(best - value) <= 1e-7 * (abs(value) + min(y.std(), 1)):
+        if abs(best - value) <= 1e-7 * (y.std() if name == "the mean of y" else 1) + 1e-14 * abs(value):
             return f"{best:.6g}, {name}"
     if y.min() <= best <= y.max() and len(np.unique(y)) > 2:
         return (
             f"{best:.6g}, which has {np.average(y <= best, weights=weights):.1%} of y at or below "
-            f"it (the mean is {mean:.6g})"
+            f"it ({best - mean:+.3g} from the mean)"
         )
     return f"f = {best:.6g}"

@@ -110,7 +110,7 @@ def split_gains(replay: Replay, index: int, node: int) -> SplitGains:
     for each in below:
         below += [int(tree.nodes["left"][each]) + side for side in range(2 * (not tree.is_leaf[each]))]
     members = np.flatnonzero(np.isin(leaf, below))
-    row_h = plain_scale(objective.current.totals, objective.n_rows).ridge_h[0]
+    row_h = plain_scale(objective.current.totals, objective.n_typical_rows).ridge_h[0]
     terms = Terms(ridge(settings, row_h, objective.n_rows), float(settings.reg_alpha), objective.resolution(0))
     floor = max(least_cover(settings, row_h * (1 - 1e-7), objective.n_rows), 1e-300)
     g, h = objective.gh[0, members].T

@@ -38,6 +38,10 @@ def fit_intercept(objective: Objective) -> Array:
             before.loss
         ):
             break
+    if endless.all() and np.ptp(objective.targets.y) and objective.n_outputs == 1:
+        # As for soft Dice: the best constant saturates, and trees could not get away from it.
+        objective.refresh(objective.constant_step(-intercept))
+        return np.zeros(1)
     if endless.any():
         warnings.warn(
             f"The loss {objective.loss.name} has no finite minimiser on this y, as when a class is "

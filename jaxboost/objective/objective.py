@@ -14,7 +14,7 @@ from jaxboost.objective import autodiff, passes
 from jaxboost.objective.coupled import CoupledForm
 from jaxboost.objective.forms import Form, RowForm
 from jaxboost.objective.loss import Loss
-from jaxboost.tree.statistics import ABS_G, ABS_H, N_TOTALS, add_totals
+from jaxboost.tree.statistics import ABS_G, ABS_H, N_TOTALS, add_totals, typical_rows
 
 Result = TypeVar("Result")
 
@@ -118,6 +118,7 @@ class Objective(Scores):
     def __init__(self, loss: Loss, targets: Targets, scores: Array, n_threads: int) -> None:
         super().__init__(loss, targets, scores, n_threads)
         self.gh = aligned_zeros(self.n_outputs, self.n_rows, 2)
+        self.n_typical_rows = typical_rows(targets.weights, self.n_rows)
         self._flat_gh = self.gh.reshape(self.n_outputs, -1)
         self._trial = aligned_zeros(*self._scores.shape)
         self._trial[-1] = self._scores[-1]

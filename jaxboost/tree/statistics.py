@@ -9,7 +9,6 @@ from jaxboost.native.jit import summing_kernel
 
 # Columns of a totals array, shape (n_outputs, N_TOTALS)
 SUM_G, ABS_G, ABS_H, SQUARED_G, SQUARED_H, G_TIMES_H, POSITIVE_H, N_NONPOSITIVE_H = range(N_TOTALS := 8)
-_NORMAL_CONCENTRATION = np.pi / 2  # of normally distributed residuals
 
 
 @summing_kernel
@@ -46,20 +45,15 @@ class Scale(NamedTuple):
     ridge_h: Array  # for reg_lambda
 
 
-def plain_scale(totals: Array, n_rows: int, growth: Array | None = None) -> Scale:
-    """The scale in which both settings are relative to the mean h of the rows that matter.
+def plain_scale(totals: Array, n_typical_rows: float) -> Scale:
+    """The scale in which both settings are relative to the mean h; see `typical_rows`."""
+    mean_h = totals[:, POSITIVE_H] / n_typical_rows
+    return Scale(totals, mean_h, mean_h.copy())
 
-    When a few rows hold both the gradient and the curvature, as a rare class does, the plain mean
-    is diluted by the rest. Neither alone will do: outliers hold g, and large counts hold h.
-    `growth` is the factor by which a step is known to raise h, if more than its concentration.
-    """
-    row_h = []
-    for output, total in enumerate(totals.tolist()):
-        of_g = concentration(total[SQUARED_G], total[ABS_G], n_rows) / _NORMAL_CONCENTRATION
-        of_h = concentration(total[SQUARED_H], total[POSITIVE_H], n_rows)
-        of_h = of_h if growth is None else max(of_h, growth[output])
-        row_h.append(total[POSITIVE_H] / n_rows * max(min(of_g, of_h), 1.0))
-    return Scale(totals, np.array(row_h), np.array(row_h))
+
+def typical_rows(weights: Array | None, n_rows: int) -> float:
+    """The total weight, counted in rows of typical weight, so that a few heavy rows do not set the scale."""
+    return n_rows if weights is None else max(n_rows, float(weights.sum() / np.quantile(weights, 0.8)))
 
 
 def concentration(sum_of_squares: float, total: float, n_rows: int) -> float:

@@ -25,7 +25,7 @@ from jaxboost.tree.backends.cpu.workspace import (
 from jaxboost.tree.grower import Growth, next_batch, plant
 
 _NONE = -1
-_CHUNKS_TO_SHARE = 1  # per thread; smaller nodes are shared out by column instead
+_MERGE_COST = 8  # additions per float of a partial histogram; a smaller node is shared out by column
 
 
 class CpuBackend:
@@ -121,7 +121,8 @@ def _find_splits(work: Workspace, n_jobs: int) -> None:
     n_large = 0
     for job in range(n_jobs):
         n_chunks = chunk_count(work.rows, jobs[job, SUMMED])
-        if n_threads > 1 and n_chunks > _CHUNKS_TO_SHARE * n_threads:
+        n_additions = n_chunks * work.rows.chunk * len(work.layout.n_bins)
+        if 1 < n_threads < n_chunks and n_additions > _MERGE_COST * n_threads * work.layout.starts[-1]:
             for part in range(2):
                 jobs[job, part], jobs[n_large, part] = jobs[n_large, part], jobs[job, part]
             run_phase(work, FILL, n_chunks, n_large)

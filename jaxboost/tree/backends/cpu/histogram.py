@@ -6,6 +6,7 @@ A finished histogram holds running sums, so each cell is the left side of a cand
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.data.quantiles import SPARE_BINS
 from jaxboost.native.instructions import STRETCH, copy_stretch, prefetch
 from jaxboost.native.jit import inline
 from jaxboost.native.pairs import Pair, add_pair, load_pair, pair, store_pair
@@ -98,6 +99,15 @@ def add_cells(cells: Array, other: Array, sign: float) -> None:
     """Add or subtract a stretch of another histogram."""
     for index in range(len(cells)):
         cells[index] += sign * other[index]
+
+
+@inline
+def fold_spare_bins(cells: Array, crowded: int) -> None:
+    """Move the sums of a column's spare bins back into its crowded bin, if it has one."""
+    for spare in range(SPARE_BINS if crowded >= 0 else 0):
+        at = len(cells) - 2 - 2 * spare
+        add_pair(cells, 2 * crowded, load_pair(cells, at))
+        store_pair(cells, at, pair(0.0, 0.0))
 
 
 @inline

@@ -9,7 +9,7 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.native.instructions import atomic_add
 from jaxboost.native.jit import inline, spliced
-from jaxboost.tree.backends.cpu.workspace import CHUNK, LEFT_END, RIGHT_START, START, STOP, Rows
+from jaxboost.tree.backends.cpu.workspace import LEFT_END, RIGHT_START, START, STOP, Rows
 from jaxboost.tree.grower import Growth
 from jaxboost.tree.routing import above_cut, goes_right
 
@@ -23,7 +23,7 @@ def list_at(depth: int) -> int:
 @inline
 def chunk_count(rows: Rows, node: int) -> int:
     """How many chunks a node's rows make."""
-    return (rows.places[node, STOP] - rows.places[node, START] + CHUNK - 1) // CHUNK
+    return (rows.places[node, STOP] - rows.places[node, START] + rows.chunk - 1) // rows.chunk
 
 
 @spliced
@@ -35,7 +35,7 @@ def node_rows(growth: Growth, rows: Rows, node: int) -> Array:
 @inline
 def partition_chunk(growth: Growth, rows: Rows, node: int, chunk: int, sides: Array) -> None:
     """Hand one chunk of a split node's rows to its children."""
-    split, members = growth.nodes[node], node_rows(growth, rows, node)[chunk * CHUNK : (chunk + 1) * CHUNK]
+    split, members = growth.nodes[node], node_rows(growth, rows, node)[chunk * rows.chunk : (chunk + 1) * rows.chunk]
     column, right_bins = rows.by_column[split.column], growth.right_bins[node]
     categorical, cut, missing_left = split.categorical, split.cut, split.missing_left
     lefts, rights, flags, n_right = sides[0], sides[1], sides[2].view(np.uint8), np.uint64(0)

@@ -3,10 +3,10 @@
 from jaxboost.arrays import Array
 from jaxboost.native.instructions import STRETCH
 from jaxboost.native.jit import inline, spliced
-from jaxboost.tree.backends.cpu.histogram import accumulate, add_cells, add_rows, clear
+from jaxboost.tree.backends.cpu.histogram import accumulate, add_cells, add_rows, clear, fold_spare_bins
 from jaxboost.tree.backends.cpu.partition import chunk_count, node_rows, partition_chunk
 from jaxboost.tree.backends.cpu.scan import scan_column
-from jaxboost.tree.backends.cpu.workspace import CHUNK, SLOT, SUBTRACTED, SUMMED, Scratch, Workspace
+from jaxboost.tree.backends.cpu.workspace import SLOT, SUBTRACTED, SUMMED, Scratch, Workspace
 from jaxboost.tree.grower import Growth
 
 # PARTITION: one chunk of a node in the batch.
@@ -46,7 +46,7 @@ def run_task(work: Workspace, phase: int, task: int, first_job: int, first_outpu
     node = work.jobs[job, SUMMED]
     if phase == FILL:
         histogram, first, stop = work.histograms[thread], 0, len(layout.n_bins)
-        members = node_rows(growth, rows, node)[task * CHUNK : (task + 1) * CHUNK]
+        members = node_rows(growth, rows, node)[task * rows.chunk : (task + 1) * rows.chunk]
     else:
         histogram, first, stop = (
             work.histograms[rows.places[node, SLOT]],
@@ -88,6 +88,7 @@ def _scan_block(work: Workspace, job: int, block: int, scratch: Scratch) -> None
         start, stop = layout.starts[column], layout.starts[column + 1]
         for output in range(len(summed)):
             cells = summed[output][start:stop]
+            fold_spare_bins(cells, layout.crowded[column])
             accumulate(cells)
             if sibling >= 0:  # its slot still holds the parent's histogram
                 add_cells(work.histograms[places[sibling, SLOT], output][start:stop], cells, -1.0)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxboost.arrays import Array, aligned_zeros
-from jaxboost.data.binning import BinnedTable
+from jaxboost.data.binning import BinnedTable, padded
+from jaxboost.data.quantiles import SPARE_BINS
 from jaxboost.native.instructions import STRETCH
 from jaxboost.tree.grower import UNLIMITED, Growth
 
-CHUNK = 16384  # rows in a task
+_MAX_CHUNK = 16384
 GATHERED = 2048  # rows copied side by side before they are summed
 _CACHE_BYTES = 2**21
 MAX_HISTOGRAM_BYTES = 2**30
@@ -33,6 +34,7 @@ class Rows(NamedTuple):
     gh: Array  # (n_outputs, n_rows, 2)
     lists: Array  # (3, n_rows): the root's rows, then two lists that the depths use in turn
     places: Array  # (capacity, 8): each node's stretch of its list, and its histogram's slot
+    chunk: int  # rows in a task
     far_apart: bool  # whether the rows overflow the cache
 
 
@@ -42,6 +44,7 @@ class Layout(NamedTuple):
     starts: Array  # (n_columns + 1,), in floats; each column is padded to eight cells
     n_bins: Array  # (n_columns,), the missing bin included
     categorical: Array  # (n_columns,)
+    crowded: Array  # (n_columns,), as in BinnedTable
     blocks: Array  # (n_blocks + 1,): the first column of each block
 
 
@@ -49,7 +52,7 @@ class Scratch(NamedTuple):
     """One thread's own memory. In the workspace, each array has a leading thread axis."""
 
     codes: Array  # (GATHERED * STRETCH,)
-    rows: Array  # (3, CHUNK)
+    rows: Array  # (3, chunk)
     floats: Array  # (K + 3, 2 * max(GATHERED, widest column))
     order: Array  # (widest column,)
 
@@ -71,7 +74,7 @@ class Workspace(NamedTuple):
 def allocate(table: BinnedTable, growth: Growth, gh: Array, lists: Array, n_threads: int) -> Workspace:
     """Lay out a workspace. Histogram slots take up memory only once they are used."""
     n_columns, n_values, max_batch = len(table.by_column), len(growth.outputs), len(growth.batch)
-    widths = -(-table.bins.n_bins // 8) * 8
+    widths = padded(table.bins.n_bins) + SPARE_BINS * (table.crowded >= 0)
     starts = np.concatenate([[0], np.cumsum(2 * widths)])
     n_bytes = 8 * n_values * int(starts[-1])
     if n_bytes > MAX_HISTOGRAM_BYTES:
@@ -79,6 +82,7 @@ def allocate(table: BinnedTable, growth: Growth, gh: Array, lists: Array, n_thre
             f"One histogram of {widths.sum():,} bins and {n_values} outputs needs {n_bytes / 2**30:.1f} GiB; "
             "the limit is 1 GiB. Lower max_bin, or use fewer columns."
         )
+    chunk = min(max(gh.shape[1] // (8 * n_threads * GATHERED), 1) * GATHERED, _MAX_CHUNK)
     n_fours = -(-n_columns // 4)
     n_blocks = max(-(-n_columns // STRETCH), min(n_fours, n_threads))
     blocks = np.minimum(np.arange(n_blocks + 1) * n_fours // n_blocks * 4, n_columns)
@@ -93,12 +97,12 @@ def allocate(table: BinnedTable, growth: Growth, gh: Array, lists: Array, n_thre
             gh,
             lists,
             np.zeros((len(growth.nodes), 8), np.int64),
-            table.by_row.nbytes + gh[0].nbytes > _CACHE_BYTES,
+            chunk, table.by_row.nbytes + gh[0].nbytes > _CACHE_BYTES,
         ),
-        Layout(starts, table.bins.n_bins, table.bins.categorical, blocks),
+        Layout(starts, table.bins.n_bins, table.bins.categorical, table.crowded, blocks),
         Scratch(
             np.empty((n_threads, GATHERED * STRETCH), table.by_row.dtype),
-            np.empty((n_threads, 3, CHUNK + 80), np.uint32),
+            np.empty((n_threads, 3, chunk + 80), np.uint32),
             aligned_zeros(n_threads, n_values + 3, 2 * max(GATHERED, int(widths.max())) + 40),
             np.empty((n_threads, widths.max()), np.uint32),
         ),
