@@ -131,7 +131,9 @@ def test_heavy_imbalance_is_learned(rng):
     assert model.history["eval_loss"].min() < 0.75 * constant
 
 
-@pytest.mark.parametrize("heavy", [lambda rng: np.exp(3 * rng.normal(size=1500)), lambda rng: np.r_[1e4, np.ones(1499)]])
+@pytest.mark.parametrize(
+    "heavy", [lambda rng: np.exp(3 * rng.normal(size=1500)), lambda rng: np.r_[1e4, np.ones(1499)]]
+)
 def test_a_few_heavy_rows_do_not_stop_the_rest_from_being_learned(rng, heavy):
     (X, y), (X_test, y_test) = regression(1500), regression(seed=1)
     model = jb.train(half_squared, X, y, sample_weight=heavy(rng))

@@ -154,4 +154,11 @@ def test_bad_input_is_named(arguments, message):
 
 def test_a_metric_that_seems_to_be_the_wrong_way_up_is_reported():
     with pytest.warns(jb.FitWarning, match="greater_is_better"):
-        jb.train(half_squared, X, y, eval_set=(X_val, y_val), eval_metric=lambda y, p: -np.abs(y - p), early_stopping_rounds=5)
+        jb.train(
+            half_squared,
+            X,
+            y,
+            eval_set=(X_val, y_val),
+            eval_metric=lambda y, p: -np.abs(y - p),
+            early_stopping_rounds=5,
+        )

@@ -78,7 +78,8 @@ class Progress:
             )
         if self._rounds[-1][-1] == 0 and _improves_while_the_metric_rises(rounds):
             return (
-                "Early stopping kept only the first round, because eval_metric rose while the validation loss fell. If higher is better, pass jb.Metric(fn, greater_is_better=True)."
+                "Early stopping kept only the first round, because eval_metric rose while the validation loss "
+                "fell. If higher is better, pass jb.Metric(fn, greater_is_better=True)."
             )
         losses = [self._start_loss, *(each.record["train_loss"] for each in rounds)]
         if losses[-1] > losses[0] + 1e-9 * abs(losses[0]):
@@ -101,7 +102,9 @@ class Progress:
 
 def _improves_while_the_metric_rises(rounds: list[Round]) -> bool:
     first, last = rounds[0].record, rounds[-1].record
-    return "eval_metric" in first and last["eval_metric"] > first["eval_metric"] and last["eval_loss"] < first["eval_loss"]
+    return (
+        "eval_metric" in first and last["eval_metric"] > first["eval_metric"] and last["eval_loss"] < first["eval_loss"]
+    )
 
 
 def _extend(

@@ -76,7 +76,7 @@ class Repair:
     def apply(self) -> Scale:
         """Repair `gh`, and return its scale."""
         objective, totals = self.objective, self.objective.current.totals
-        if not self.follows.any():  # clearest at the start, before the other outputs' h varies
+        if not self.peak_h.any():  # only at the start, before the fit itself ties h to g
             self.follows = find_followers(totals, objective.n_rows)
         self.peak_h = np.maximum(self.peak_h, totals[:, POSITIVE_H] / objective.total_weight)
         self.damping, self.width = self.follows * SLOWDOWN * self.peak_h, self.width * ~self.follows
@@ -109,7 +109,9 @@ class Repair:
         weight_per_row = self.objective.total_weight / self.objective.n_typical_rows
         for output in np.flatnonzero(self.flat | (self.damping > 0) | (self.growth > 1)):
             # Where few rows hold the gradient, as in a rare class or an extreme quantile, a leaf needs more rows.
-            scarcity = concentration(totals[output, SQUARED_G], totals[output, ABS_G], n_rows) / self._weight_concentration
+            scarcity = (
+                concentration(totals[output, SQUARED_G], totals[output, ABS_G], n_rows) / self._weight_concentration
+            )
             if self.follows[output]:
                 child_h[output] = ridge_h[output] = self.damping[output] * weight_per_row
             elif self.damping[output]:

@@ -48,6 +48,8 @@ def fit_tree(X: Any, g: Any, h: Any, *, sample_weight: Any = None, **settings: A
     builder.start_round(0)
     trees = []
     for output in range(0, n_outputs, n_values):
-        tree, _ = builder.grow(output, plain_scale(totals, typical_rows(rows.targets.weights, len(rows))), chosen.max_delta_step or np.inf)
+        tree, _ = builder.grow(
+            output, plain_scale(totals, typical_rows(rows.targets.weights, len(rows))), chosen.max_delta_step or np.inf
+        )
         trees.append(tree._replace(values=chosen.learning_rate * tree.values))
     return Model(schema, np.zeros(n_outputs) if n_outputs > 1 else 0.0, trees, n_jobs=chosen.n_jobs)

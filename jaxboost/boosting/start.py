@@ -8,10 +8,12 @@ from jaxboost.boosting.method import Method
 from jaxboost.data.dataset import Dataset
 from jaxboost.model.model import Model
 from jaxboost.native.threads import thread_count
+from jaxboost.objective.forms import RowForm
 from jaxboost.objective.intercept import fit_intercept
 from jaxboost.objective.loss import Loss
 from jaxboost.objective.objective import Objective
 from jaxboost.settings import Settings
+from jaxboost.tree.statistics import ABS_G
 
 
 def start_fit(
@@ -43,6 +45,8 @@ def start_fit(
         }
         model = replace(model, param_history=constant)
     objective.refresh()
+    if isinstance(objective.form, RowForm) and not objective.current.totals[:, ABS_G].any():
+        objective.form.require_dependence_on_f()
     objective.require_finite(f"At the start (round {model.n_rounds})")
     return replace(model, link=loss.link, loss_name=loss.name, n_jobs=settings.n_jobs), objective
 

@@ -80,7 +80,11 @@ def bin_table(table: Table, schema: Schema, weights: Array | None, max_bin: int 
     bins = make_bins(schema, thread_map(thresholds, range(n_columns), n_threads))
     by_column, by_row = apply_bins(table, bins, n_threads), np.zeros(n_rows * n_columns + STRETCH, bins.dtype)
     crowded = np.array([_crowded_bin(codes, count) for codes, count in zip(by_column, bins.n_bins, strict=True)])
-    thread_map(lambda rows: _transpose(by_column, crowded, padded(bins.n_bins), rows.start, rows.stop, by_row), share_rows(n_rows, n_threads, 50_000), n_threads)
+    thread_map(
+        lambda rows: _transpose(by_column, crowded, padded(bins.n_bins), rows.start, rows.stop, by_row),
+        share_rows(n_rows, n_threads, 50_000),
+        n_threads,
+    )
     return BinnedTable(bins, by_column, by_row, crowded)
 
 
@@ -100,10 +104,15 @@ def _transpose(by_column: Array, crowded: Array, first_spare: Array, start: int,
     width = np.uint64(len(by_column))
     for first in range(start, stop, _SEARCHES):
         for column in range(len(by_column)):
-            codes, target = by_column[column][first : min(first + _SEARCHES, stop)], by_row[first * len(by_column) + column :]
+            codes, target = (
+                by_column[column][first : min(first + _SEARCHES, stop)],
+                by_row[first * len(by_column) + column :],
+            )
             common, spare = crowded[column], first_spare[column]
             for row in range(len(codes)):
-                target[np.uint64(row) * width] = spare + (row + row // SPARE_BINS) % SPARE_BINS if codes[row] == common else codes[row]
+                target[np.uint64(row) * width] = (
+                    spare + (row + row // SPARE_BINS) % SPARE_BINS if codes[row] == common else codes[row]
+                )
 
 
 def apply_bins(table: Table, bins: Bins, n_threads: int) -> Array:

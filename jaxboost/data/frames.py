@@ -50,9 +50,7 @@ def _read_labels(series: "nw.Series[Any]") -> Column:
     levels = present.unique().to_list()
     indices = np.full(len(series), -1)
     if levels:
-        if series.dtype != nw.String and all(isinstance(level, str) for level in levels):
-            present = present.cast(nw.String)
-        elif series.dtype == nw.String and not all(isinstance(level, str) for level in levels):
+        if series.dtype == nw.String and not all(isinstance(level, str) for level in levels):
             return read_objects(series.to_numpy(), series.name)  # pandas objects that begin with text
         positions = present.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int64)
         indices[~series.is_null().to_numpy()] = positions.to_numpy()

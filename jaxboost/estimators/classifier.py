@@ -86,7 +86,9 @@ def _require_signed_scores(loss: Loss) -> None:
         first_class = labels_for(loss, np.zeros(1))
         if not mean_loss(loss, first_class, -0.1) < mean_loss(loss, first_class, 0.0):
             raise ValueError(
-                f"The classifier reads f < 0 as the first class, but the loss {loss.name} does not move that class there. Take f as the log-odds, as in (y - jax.nn.sigmoid(f)) ** 2, or use jb.Loss(fn, target='signed') for y = ±1."
+                f"The classifier reads f < 0 as the first class, but the loss {loss.name} does not move that "
+                "class there. Take f as the log-odds, as in (y - jax.nn.sigmoid(f)) ** 2, or use "
+                "jb.Loss(fn, target='signed') for y = ±1."
             )
 
 

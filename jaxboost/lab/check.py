@@ -212,7 +212,11 @@ def _stray_indices(loss: Loss, targets: Targets, start: Array, params: dict[str,
         error, _ = jax.jit(jax.vmap(checkify.checkify(on_row, checkify.index_checks)))(inputs_of(loss, targets))
         problem = error.get()
     fix = "JAX silently uses the last entry instead. Raise n_outputs, or enlarge the array."
-    return [Finding(FAULT, "index out of range", "the start", problem.splitlines()[0].rstrip(". "), fix)] if problem else []
+    return (
+        [Finding(FAULT, "index out of range", "the start", problem.splitlines()[0].rstrip(". "), fix)]
+        if problem
+        else []
+    )
 
 
 def _statistic(objective: Objective, intercept: Array) -> str:

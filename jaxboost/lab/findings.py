@@ -272,7 +272,12 @@ class Examination:
             fix,
             lambda at: f"h = {grid.h[at]:.4g}, so the loss is not convex",
         )
-        without = (grid.h == 0) & (self.above.h == 0) & (np.abs(grid.g) > 1e-3 * self.typical_g) & (np.abs(grid.f - self.start) < 100 * self.scale)
+        without = (
+            (grid.h == 0)
+            & (self.above.h == 0)
+            & (np.abs(grid.g) > 1e-3 * self.typical_g)
+            & (np.abs(grid.f - self.start) < 100 * self.scale)
+        )
         yield from self._report(
             without, grid, NOTE, "zero curvature", fix, lambda at: f"h = 0 while g = {grid.g[at]:.4g}"
         )

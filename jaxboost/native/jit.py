@@ -2,11 +2,13 @@
 
 import contextlib
 import hashlib
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -69,3 +71,25 @@ def spliced(function: Function) -> Function:
 def formula(function: Function) -> Function:
     """Like `inline`, while staying a plain function for NumPy and JAX."""
     return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+class _CompileNotice(event.Listener):
+    """Says why a first fit is slow. Loading from the cache raises no event."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def on_start(self, compiling: Any) -> None:
+        if compiling.data["dispatcher"] is self._function:
+            logging.getLogger("jaxboost").warning(
+                "jaxboost is compiling its tree builder for this machine. This takes about 15 seconds, once."
+            )
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+def announced(function: Function) -> Function:
+    """Log a line whenever this kernel has to be compiled."""
+    event.register("numba:compile", _CompileNotice(function))
+    return function

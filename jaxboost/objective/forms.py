@@ -76,12 +76,15 @@ class RowForm(Form):
 
     def __init__(self, loss: Loss, targets: Targets) -> None:
         n_rows, largest = len(targets.y), max(_MIN_CHUNK, _CHUNK_VALUES // loss.n_outputs)
-        n_chunks = 1 if n_rows <= largest // 2 else 2 * -(-n_rows // (2 * largest))
+        n_chunks = 1 if n_rows <= largest else 2 * -(-n_rows // (2 * largest))
         super().__init__(loss, targets, _standard_size(-(-n_rows // n_chunks)))
         inputs = inputs_of(loss, targets)
-        first_row = jax.tree.map(lambda column: column[0], inputs)
-        require_dependence_on_f(loss, first_row, np.zeros(loss.n_outputs).squeeze())
         self._inputs = [jax.tree.map(partial(self._padded, rows), inputs) for rows in self.chunks]
+
+    def require_dependence_on_f(self) -> None:
+        """Refuse a loss that ignores f. Worth a trace only once every g has come out as zero."""
+        first_row = jax.tree.map(lambda column: column[0], self._inputs[0])
+        require_dependence_on_f(self.loss, first_row, np.zeros(self.loss.n_outputs).squeeze())
 
     def _padded(self, rows: slice, column: Array) -> Array:
         """Padding repeats the first row, so that it is as valid as any."""

@@ -214,11 +214,8 @@ class Objective(Scores):
 
     def damp(self, output: int, kept: float, damping: float, mean_g: float) -> None:
         """Adjust one output in `gh`; see `passes.damp`."""
-        self._each_chunk(
-            lambda chunk, rows: passes.damp(
-                self.gh[output, rows].ravel(), self.form.weights[chunk], kept, damping, mean_g
-            )
-        )
+        for weights, rows in zip(self.form.weights, self.form.chunks, strict=True):
+            passes.damp(self.gh[output, rows].ravel(), weights, kept, damping, mean_g)
 
     def survey(self, output: int, radius: float, low_h: float) -> list[float]:
         """See `passes.survey`."""

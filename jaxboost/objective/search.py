@@ -223,7 +223,8 @@ def _narrow(problem: Any, newton: float, on_one_facet: bool, noise: float, preci
         kink = kink if rise * width > 10 * noise else 0.5
         if abs(kink - 0.5) < 0.5 + 1e-9 + 10 * noise / (rise * width):  # or else the loss is not convex here
             kink = min(max(kink, 0.0), 1.0)
-            ramp = 0.0 if on_one_facet else min(kink, 1 - kink)
+            is_lopsided = min(problem.high_slope, -problem.low_slope) < 1e-6 * rise  # one end is on a plateau
+            ramp = 0.0 if on_one_facet or is_lopsided else min(kink, 1 - kink)
             trial = low + width * (kink - ramp * (problem.high_slope + problem.low_slope) / rise)
     if problem.high_level < problem.low_level:
         best, gap = high, abs(problem.high_slope) * (high - trial) / 2

@@ -22,12 +22,12 @@ UNLIMITED = 2**31 - 1
 
 GROWING_NODE = np.dtype(
     [
-        *((name, NODE[name]) for name in NODE.names or ()),
         ("parent", np.int64),
         ("depth", np.int64),
         ("seed", np.uint64),  # a hash of the path, so draws do not depend on node numbers
         ("wanted", np.bool_),  # whether the backend should look for a split
         ("lane", np.int64),  # the node's row of `Growth.allowed`
+        *((name, NODE[name]) for name in NODE.names or ()),  # last, or Numba takes this for a subtype
     ],
     align=True,
 )

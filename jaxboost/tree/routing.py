@@ -10,6 +10,7 @@ from jaxboost.native.jit import allocating_kernel, inline, subroutine
 
 BLOCK = 1024
 _FEW_ROWS = 32
+_SWEPT_NODES = 255  # their numbers fit a byte
 
 
 @inline
@@ -30,15 +31,23 @@ def goes_right(code: Any, node: Any, right_bins: Array) -> bool:
 
 @subroutine
 def _sweep(nodes: Array, right_bins: Array, codes: Array, start: int, at: Array) -> None:
-    """Visit each split once and compare all rows with it, dozens per instruction."""
+    """Visit each split near the top once, and compare all rows with it, dozens per instruction."""
     for row in range(len(at)):
         at[row] = 0
-    for index in range(len(nodes)):
+    for index in range(min(len(nodes), _SWEPT_NODES)):
         node = nodes[index]
-        if node.left == 0:
+        if node.left == 0 or node.left >= _SWEPT_NODES:
             continue
         column = codes[node.column][start : start + len(at)]
         here, left, right = np.uint8(index), np.uint8(node.left), np.uint8(node.left + 1)
+        if node.categorical and right_bins.shape[1] <= 8:  # the set fits one word, so this vectorises
+            word = np.uint64(0)
+            for byte in range(right_bins.shape[1]):
+                word |= np.uint64(right_bins[index, byte]) << np.uint64(8 * byte)
+            for row in range(len(at)):
+                child = right if (word >> np.uint64(column[row] & 63)) & np.uint64(1) else left
+                at[row] = child if at[row] == here else at[row]
+            continue
         if node.categorical:
             for row in range(len(at)):
                 if at[row] == here:
@@ -53,9 +62,10 @@ def _sweep(nodes: Array, right_bins: Array, codes: Array, start: int, at: Array)
 @subroutine
 def _descend(nodes: Array, right_bins: Array, codes: Array, start: int, at: Array, moving: Array) -> None:
     """Move every unfinished row down one level at a time, so that their loads overlap."""
+    n_moving = 0
     for row in range(len(at)):
-        at[row], moving[row] = 0, row
-    n_moving = len(at) if nodes[0].left else 0
+        moving[n_moving] = row
+        n_moving += nodes[at[row]].left != 0
     while n_moving:
         still_moving = np.uint64(0)
         for position in range(n_moving):
@@ -71,13 +81,13 @@ def _descend(nodes: Array, right_bins: Array, codes: Array, start: int, at: Arra
 @subroutine
 def route_block(nodes: Array, right_bins: Array, codes: Array, start: int, leaves: Array, scratch: Array) -> None:
     """Fill `leaves` (at most `BLOCK`) with the leaf of each row from `start` on."""
-    if len(nodes) > 256 or len(leaves) < _FEW_ROWS:
-        _descend(nodes, right_bins, codes, start, leaves, scratch)
-        return
-    at = scratch.view(np.uint8)[: len(leaves)]
-    _sweep(nodes, right_bins, codes, start, at)
+    at, is_swept = scratch.view(np.uint8)[: len(leaves)], len(leaves) >= _FEW_ROWS
+    if is_swept:
+        _sweep(nodes, right_bins, codes, start, at)
     for row in range(len(leaves)):
-        leaves[row] = at[row]
+        leaves[row] = at[row] if is_swept else 0
+    if not is_swept or len(nodes) > _SWEPT_NODES:
+        _descend(nodes, right_bins, codes, start, leaves, scratch)
 
 
 @allocating_kernel

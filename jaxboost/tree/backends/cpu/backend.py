@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from jaxboost.arrays import Array
 from jaxboost.data.binning import BinnedTable
 from jaxboost.native.instructions import atomic_swap
-from jaxboost.native.jit import inline, kernel, spliced
+from jaxboost.native.jit import announced, inline, kernel, spliced
 from jaxboost.native.threads import submit
 from jaxboost.tree.backends.cpu.partition import chunk_count
 from jaxboost.tree.backends.cpu.scan import record_split
@@ -43,6 +43,7 @@ class CpuBackend:
         _take_part(self._work, 0, first_output, n_rows)
 
 
+@announced
 @kernel
 def _take_part(work: Workspace, thread: int, first_output: int, n_rows: int) -> None:
     """Lead the growth of one tree (thread 0), or help. One entry point halves the compile time."""

@@ -97,7 +97,8 @@ def allocate(table: BinnedTable, growth: Growth, gh: Array, lists: Array, n_thre
             gh,
             lists,
             np.zeros((len(growth.nodes), 8), np.int64),
-            chunk, table.by_row.nbytes + gh[0].nbytes > _CACHE_BYTES,
+            chunk,
+            table.by_row.nbytes + gh[0].nbytes > _CACHE_BYTES,
         ),
         Layout(starts, table.bins.n_bins, table.bins.categorical, table.crowded, blocks),
         Scratch(
