@@ -159,11 +159,11 @@ class Repair:
 
     def _blur(self, dead: Array) -> Array:
         objective, current = self.objective, self.objective.current
-        for output in np.flatnonzero(dead & (self.width == 0)):
+        for output in np.flatnonzero(dead & (self.width == 0)).tolist():
             # A first guess: how far the rows would have to move to bring their losses to zero.
             self.width[output] = abs(current.loss) / self._pull(output) or 1.0
-        for output in np.flatnonzero(self.width):
-            self._blur_output(int(output), may_widen=dead[output])
+        for output in np.flatnonzero(self.width).tolist():
+            self._blur_output(output, may_widen=dead[output])
         totals = totals_of(objective.gh)
         smooth = (self.width > 0) & ~self.flat & (current.totals[:, POSITIVE_H] >= totals[:, POSITIVE_H] / AGREEMENT)
         if not smooth.any():
