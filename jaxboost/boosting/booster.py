@@ -71,16 +71,16 @@ class Booster:
         """Choose the round's splits."""
         objective, builder = self.objective, self.builder
         if self.method.curvature == "auto":
-            sizes = leaf_sizes = self.repair.apply()
+            sizes, leaf_h = self.repair.apply()
         else:
-            leaf_sizes = plain_scale(objective.current.totals, objective.n_typical_rows)  # of the loss's own h
+            leaf_h = plain_scale(objective.current.totals, objective.n_typical_rows).ridge_h  # of the loss's own h
             sizes = plain_scale(self._set_curvature(index), objective.n_typical_rows)
         builder.start_round(index)
         grown = [self._grow_tree(output, sizes) for output in range(len(self._leaf_of_row))]
         for (tree, _), leaf_of_row in zip(grown, self._leaf_of_row, strict=True):
             find_leaves(tree, builder.table.by_column, leaf_of_row, objective.n_threads)
         true_curvature = self.method.curvature == "hessian" and self.method.criterion == "gain"
-        return Leaves(objective, builder, grown, self._leaf_of_row, leaf_sizes.ridge_h, true_curvature)
+        return Leaves(objective, builder, grown, self._leaf_of_row, leaf_h, true_curvature)
 
     def value(self, leaves: Leaves, index: int) -> tuple[Step, Proposal] | None:
         """Apply the leaf rule, and evaluate the step that it asks for."""

@@ -28,9 +28,12 @@ _WIDE_BLUR, _NARROW_BLUR = 10.0, 5.0  # times the typical leaf, after a Newton s
 _NARROWING = 0.6  # per round, unless the blur is far too wide
 _MIN_PULL_KEPT = 0.3  # of Σ|g|, at the edges of the blur
 _MAX_BIAS = 0.99  # Σg over Σ|g|, of a blurred loss
+_MIN_MINORITY = 0.3  # the share of rows that pull the less common way
+_TIE_BLUR, _SEARCH_RIDGE = 0.3, 0.01  # for a lopsided loss, times the typical leaf and the usual ridge
 _MAX_ATTEMPTS = 30
 _NORMAL_CONCENTRATION = np.pi / 2  # of normally distributed residuals
 _FEWEST_ROWS = 100  # that a table counts as, however few hold its gradient
+_SAMPLE_ROWS = 2000
 _STATE = ("width", "growth", "peak_h", "follows")
 
 
@@ -47,9 +50,9 @@ class Repair:
         The largest mean h so far, per unit of weight.
     follows : array
         Whether the output is held back; see followers.py.
-    centred : array
-        Whether this round's blur was so lopsided that its mean g was removed, leaving it fit for
-        splits but not for leaves.
+    lopsided : array
+        Whether most rows pull one way, as for a quantile. Blurring would shift such a loss's minimum,
+        so it is blurred only enough to break ties, split on unit curvature, and always searched.
     flat : array
         Whether much of this round's gradient is on rows with far too little curvature for it.
     damping : array
@@ -62,7 +65,7 @@ class Repair:
         weights = objective.targets.weights
         self._weight_concentration = 1.0 if weights is None else float(np.mean((weights / weights.mean()) ** 2))
         self.follows = follows > 0
-        self.flat = self.centred = np.zeros(objective.n_outputs, bool)
+        self.flat = self.lopsided = np.zeros(objective.n_outputs, bool)
 
     @property
     def rough(self) -> Array:
@@ -73,8 +76,8 @@ class Repair:
         """What a later fit needs to go on exactly as this one would."""
         return {name: getattr(self, name).astype(np.float64) for name in _STATE}
 
-    def apply(self) -> Scale:
-        """Repair `gh`, and return its scale."""
+    def apply(self) -> tuple[Scale, Array]:
+        """Repair `gh`. Return its scale, and the row curvature behind the ridge of a search."""
         objective, totals = self.objective, self.objective.current.totals
         if not self.peak_h.any():  # only at the start, before the fit itself ties h to g
             self.follows = find_followers(totals, objective.n_rows)
@@ -82,6 +85,7 @@ class Repair:
         self.damping, self.width = self.follows * SLOWDOWN * self.peak_h, self.width * ~self.follows
         dead, flat_h = np.transpose([self._survey(output) for output in range(len(totals))])
         dead, self.flat = dead > 0, ~np.isnan(flat_h)
+        uneven = [bool(dead[output]) and self._is_linear_and_uneven(output) for output in range(len(totals))]
         if objective.loss.scope != "row":  # blurring every row at once says little about any one
             mean_h = totals[:, POSITIVE_H] / objective.total_weight
             self.damping[self.flat] = np.where(mean_h > 0, mean_h / 2, 1.0)[self.flat]
@@ -90,20 +94,31 @@ class Repair:
             for output in np.flatnonzero(self.width).tolist():
                 curvature = totals[output, POSITIVE_H] or totals[output, ABS_G] / self.width[output]
                 self.damping[output] = curvature / objective.total_weight / 2
-        self.centred = (self.width > 0) & (np.abs(totals[:, SUM_G]) > _MAX_BIAS * totals[:, ABS_G])
+        one_way = np.abs(totals[:, SUM_G]) > _MAX_BIAS * totals[:, ABS_G]
+        self.lopsided = (self.width > 0) & (uneven | one_way)
         to_repair = np.flatnonzero((self.damping > 0) | ~(totals[:, ABS_H] <= totals[:, POSITIVE_H]))
         for output in to_repair.tolist():
-            kept = 0.0 if self.follows[output] else 0.5 if self.damping[output] else 1.0
-            objective.damp(
-                output,
-                kept,
-                self.damping[output],
-                totals[output, SUM_G] / objective.total_weight * self.centred[output],
-            )
-        return Scale(totals_of(objective.gh) if len(to_repair) else totals, *self._row_curvatures(flat_h))
+            kept = 0.0 if self.follows[output] or self.lopsided[output] else 0.5 if self.damping[output] else 1.0
+            mean_g = totals[output, SUM_G] / objective.total_weight * self.lopsided[output]
+            objective.damp(output, kept, self.damping[output], mean_g)
+        sizes = Scale(
+            totals_of(objective.gh) if len(to_repair) else totals,
+            *self._row_curvatures(flat_h, self.lopsided & ~one_way),
+        )
+        return sizes, np.where(self.lopsided, _SEARCH_RIDGE, 1.0) * sizes.ridge_h
 
-    def _row_curvatures(self, flat_h: Array) -> tuple[Array, Array]:
-        """What "auto" is relative to, for `min_child_weight` and for `reg_lambda`."""
+    def _is_linear_and_uneven(self, output: int) -> bool:
+        if self.objective.current.totals[output, POSITIVE_H]:
+            return False
+        g = self.objective.gh[output, :: -(-self.objective.n_rows // _SAMPLE_ROWS), 0]
+        up, down = np.count_nonzero(g < 0), np.count_nonzero(g > 0)
+        return bool(min(up, down) < _MIN_MINORITY * (up + down))
+
+    def _row_curvatures(self, flat_h: Array, needs_tail: Array) -> tuple[Array, Array]:
+        """What "auto" is relative to, for `min_child_weight` and for `reg_lambda`.
+
+        Where `needs_tail`, a leaf must be large enough to hold some rows that pull the rare way.
+        """
         totals, n_rows = self.objective.current.totals, self.objective.n_rows
         _, child_h, ridge_h = plain_scale(totals, self.objective.n_typical_rows)
         weight_per_row = self.objective.total_weight / self.objective.n_typical_rows
@@ -115,8 +130,11 @@ class Repair:
             if self.follows[output]:
                 child_h[output] = ridge_h[output] = self.damping[output] * weight_per_row
             elif self.damping[output]:
-                child_h[output] = 2 * self.damping[output] * weight_per_row
-                ridge_h[output] = min(max(scarcity, 1), 9) ** 0.5 * child_h[output]
+                scarcity, added_h = min(max(scarcity, 1), 9), self.damping[output] * weight_per_row
+                child_h[output] = added_h * (
+                    scarcity**0.75 if needs_tail[output] else 1 if self.lopsided[output] else 2
+                )
+                ridge_h[output] = added_h * 2 * scarcity**0.5
             elif self.flat[output]:  # small counts beside large ones: do not regularise them to a standstill
                 child_h[output] = ridge_h[output] = flat_h[output] * weight_per_row
             else:
@@ -136,8 +154,8 @@ class Repair:
         """Set an output's blur from its leaves, weighted by their size so that pinned ones do not count."""
         travel = np.abs(values) * cover
         size = travel @ np.abs(values) / travel.sum() if travel.any() else 0.0
-        wanted = (_NARROW_BLUR if searched else _WIDE_BLUR) * size
-        narrowed = min(_NARROWING * self.width[output], 30 * wanted or np.inf)
+        wanted = size * (_TIE_BLUR if self.lopsided[output] else _NARROW_BLUR if searched else _WIDE_BLUR)
+        narrowed = min(_NARROWING * self.width[output], (3 if self.lopsided[output] else 30) * wanted or np.inf)
         self.width[output] = max(wanted, narrowed, 1000 * self.objective.resolution(output), 1e-150)
 
     def _survey(self, output: int) -> tuple[bool, float]:

@@ -21,7 +21,7 @@ def safeguarded_step(leaves: Leaves, repair: Repair) -> tuple[Step, Proposal]:
     """Value the leaves, and return a step that does not raise the loss."""
     objective, rough, by_row = leaves.objective, repair.rough, leaves.objective.loss.scope == "row"
     jointly = leaves.settings.hessian == "full" and objective.n_outputs > 1 and not rough.any()
-    values, searched = leaves.newton() if jointly else leaves.fitted, bool(repair.centred.any())
+    values, searched = leaves.newton() if jointly else leaves.fitted, bool(repair.lopsided.any())
     if searched:
         values = _search(leaves, values, rough, rough)
     step = leaves.step(values)
