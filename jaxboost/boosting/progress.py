@@ -58,12 +58,15 @@ class Progress:
             best_iteration=best[-1],
         )
 
-    def warn_of_trouble(self) -> None:
-        """Say so if the fit learned nothing, got stuck, diverged or met no minimiser."""
-        if trouble := self._trouble():
+    def warn_of_trouble(self, *, direction_guessed: bool) -> None:
+        """Say so if the fit learned nothing, got stuck, diverged or met no minimiser.
+
+        `direction_guessed` means that nobody said whether `eval_metric` should rise or fall.
+        """
+        if trouble := self._trouble(direction_guessed):
             warnings.warn(trouble, FitWarning, stacklevel=4)
 
-    def _trouble(self) -> str:
+    def _trouble(self, direction_guessed: bool) -> str:
         rounds = [entry[0] for entry in self._rounds]
         if self.stop and not (rounds and rounds[-1].stop):  # a stop after a perfect tree is success
             return f"Boosting stopped after {len(rounds)} rounds, because {self.stop}."
@@ -76,7 +79,7 @@ class Progress:
                 "(a step-shaped or saturated loss, or a constant y), X does not vary, or there are too few rows: "
                 "try min_child_weight=0, and a lower gamma or reg_alpha."
             )
-        if self._rounds[-1][-1] == 0 and _improves_while_the_metric_rises(rounds):
+        if direction_guessed and self._rounds[-1][-1] == 0 and _improves_while_the_metric_rises(rounds):
             return (
                 "Early stopping kept only the first round, because eval_metric rose while the validation loss "
                 "fell. If higher is better, pass jb.Metric(fn, greater_is_better=True)."

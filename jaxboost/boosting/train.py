@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from jaxboost.boosting.booster import Booster
 from jaxboost.boosting.method import as_method
+from jaxboost.boosting.metrics import Metric
 from jaxboost.boosting.progress import Progress
 from jaxboost.boosting.start import start_fit
 from jaxboost.boosting.validation import Validation
@@ -92,7 +93,7 @@ def train(
         )
         interrupted.model = progress.model
         raise interrupted from signal
-    progress.warn_of_trouble()
+    progress.warn_of_trouble(direction_guessed=callable(eval_metric) and not isinstance(eval_metric, Loss | Metric))
     return progress.model
 
 
