@@ -240,5 +240,6 @@ def _narrow(problem: Any, newton: float, on_one_facet: bool, noise: float, preci
         else:
             trial = np.sqrt(low) * np.sqrt(high) if high > 8 * low else low + width / 2
         problem.trial = trial
-    else:  # a step of at least the precision, so that a bracket closes round a kink at its end
-        problem.trial = min(max(trial, low + precision), high - precision)
+    else:  # step at least as far as the model can see, so that a bracket closes round a kink at its end
+        least = precision if trial == newton else min(max(precision, noise / rise), width / 2)
+        problem.trial = min(max(trial, low + least), high - least)
