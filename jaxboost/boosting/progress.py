@@ -74,10 +74,9 @@ class Progress:
             return ""
         if all(len(tree.nodes) == 1 for each in rounds for tree in each.trees):
             return (
-                "No tree found a split, so the fit stalled at a constant. "
-                "Either the gradient is zero or the same for all rows "
-                "(a step-shaped or saturated loss, or a constant y), X does not vary, or there are too few rows: "
-                "try min_child_weight=0, and a lower gamma or reg_alpha."
+                "No tree found a split, so the fit stalled at a constant. Either the gradient is zero or the same "
+                "for all rows (a step-shaped or saturated loss, or a constant y), X does not vary, or there are too "
+                "few rows: try min_child_weight=0, and a lower gamma or reg_alpha."
             )
         if direction_guessed and self._rounds[-1][-1] == 0 and _improves_while_the_metric_rises(rounds):
             return (

@@ -80,10 +80,12 @@ def train(
     table = rows.binned(start.schema, chosen)
     state = {name: values[-1] for name, values in start.method_state.items()}
     booster = Booster(objective, table, start.schema, method, chosen, state)
-    validation = held_out and Validation(held_out, loss, eval_metric, start, table.bins, objective.n_threads)
+    validation = None
+    if held_out is not None:
+        validation = Validation(held_out, loss, eval_metric, start, table.bins, objective.n_threads)
     progress = Progress(start, objective.current.loss / objective.total_weight)
     try:
-        _boost(booster, validation or None, early_stopping_rounds, callbacks, progress)
+        _boost(booster, validation, early_stopping_rounds, callbacks, progress)
     except FitError as error:
         error.model = progress.model
         raise

@@ -79,9 +79,8 @@ class TaylorReport(Report):
             else ""
         )
         return (
-            f"Taylor expansions of {self.model.loss_name} over {len(flags)} rounds.{spread} The loss rose "
-            f"in {np.sum(flags == 'loss rose')} "
-            "rounds, and the prediction was off by more than a factor of two in "
+            f"Taylor expansions of {self.model.loss_name} over {len(flags)} rounds.{spread} The loss rose in "
+            f"{np.sum(flags == 'loss rose')} rounds, and the prediction was off by more than a factor of two in "
             f"{np.sum(flags == 'off')} more. {self._stopped}"
         ).strip()
 

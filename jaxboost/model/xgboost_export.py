@@ -89,9 +89,8 @@ def _require_float32_columns(model: Model) -> None:
         if lost.any():
             raise ValueError(
                 "XGBoost compares in float32, which merges values of column "
-                f"{model.schema.name(splits['column'][lost][0])!r} that "
-                "this model tells apart. Subtract an origin from that column, or convert it to "
-                "float32, and train again."
+                f"{model.schema.name(splits['column'][lost][0])!r} that this model tells apart. Subtract an origin "
+                "from that column, or convert it to float32, and train again."
             )
 
 

@@ -44,9 +44,8 @@ def fit_intercept(objective: Objective) -> Array:
         return np.zeros(1)
     if endless.any():
         warnings.warn(
-            f"The loss {objective.loss.name} has no finite minimiser on this y, as when a class is "
-            "absent or there is only one. "
-            f"The intercept stops at {intercept.squeeze()}, where the slope has faded.",
+            f"The loss {objective.loss.name} has no finite minimiser on this y, as when a class is absent or there is "
+            f"only one. The intercept stops at {intercept.squeeze()}, where the slope has faded.",
             FitWarning,
             stacklevel=4,
         )

@@ -239,13 +239,11 @@ class Objective(Scores):
         at = int(bad.argmax())
         row = at if self.targets.row_ids is None else self.targets.row_ids[at]
         raise FitError(
-            f"{when}, the loss {self.loss.name} is not finite at row {row}, where y = "
-            f"{self.targets.y[at]} and f = {self.raw()[at]}: "
-            f"L = {losses[at]}, gradient g = {g[at].squeeze()}, curvature h = {h[at].squeeze()} "
-            f"({bad.sum():,} rows in all). "
-            "The usual causes are log, sqrt or a power at zero; "
-            "exp overflowing (use jnp.logaddexp or jax.nn.log_sigmoid); "
-            'a NaN in the branch that jnp.where discards; or steps that diverge, which method="auto" prevents.'
+            f"{when}, the loss {self.loss.name} is not finite at row {row}, where y = {self.targets.y[at]} and f = "
+            f"{self.raw()[at]}: L = {losses[at]}, gradient g = {g[at].squeeze()}, curvature h = {h[at].squeeze()} "
+            f"({bad.sum():,} rows in all). The usual causes are log, sqrt or a power at zero; exp overflowing (use "
+            "jnp.logaddexp or jax.nn.log_sigmoid); a NaN in the branch that jnp.where discards; or steps that "
+            'diverge, which method="auto" prevents.'
         )
 
     def _bagged(self, chunk: int, in_bag: Array | None) -> Array:

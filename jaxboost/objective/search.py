@@ -24,8 +24,7 @@ _FARTHEST = 1e300
 
 _FLOATS = (
     "sign trial first_trial answer level_0 mass scale "  # mass is Σ|g| at the start
-    "low low_level low_slope high high_level high_slope last last_slope "
-    "step older_step stride faded_at gap"
+    "low low_level low_slope high high_level high_slope last last_slope step older_step stride faded_at gap"
 )
 _PROBLEM = np.dtype(
     [*((name, np.float64) for name in _FLOATS.split()), ("done", np.bool_), ("endless", np.bool_)], align=True
