@@ -15,3 +15,10 @@ def aligned_zeros(*shape: int) -> Array:
     padded = np.zeros(size + 8)
     start = -padded.ctypes.data % 64 // 8
     return padded[start : start + size].reshape(shape)
+
+
+def aligned_copy(values: Array) -> Array:
+    """Return a float64 copy on a 64-byte boundary."""
+    copy = aligned_zeros(*values.shape)
+    copy[:] = values
+    return copy

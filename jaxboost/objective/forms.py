@@ -88,6 +88,8 @@ class RowForm(Form):
 
     def _padded(self, rows: slice, column: Array) -> Array:
         """Padding repeats the first row, so that it is as valid as any."""
+        if rows.stop - rows.start == self.chunk_size:
+            return column[rows]
         shape = (self.chunk_size, *column.shape[1:])
         padded = aligned_zeros(*shape) if column.dtype == np.float64 else np.empty(shape, column.dtype)
         padded[:] = column[0]

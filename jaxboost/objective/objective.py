@@ -1,5 +1,6 @@
 """A loss at the current scores of a set of rows, and trial steps from there."""
 
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -32,6 +33,7 @@ class Proposal(NamedTuple):
     loss: float  # the weighted total
     totals: Array  # of the new g and h, as in tree.statistics
     along: Array  # (n_outputs, 4), as in passes.store
+    step: Step
 
     @property
     def is_finite(self) -> bool:
@@ -80,7 +82,7 @@ class Scores:
 
     def move(self, step: Step) -> None:
         """Take a step."""
-        self._each_chunk(lambda chunk, _: self._shifted(step, chunk, self._scores))
+        self._each_chunk(lambda chunk, _: self._shift(step, chunk, self._scores[chunk]))
 
     def total_loss(self) -> float:
         """The weighted total loss."""
@@ -96,10 +98,10 @@ class Scores:
         chunks = self.form.chunks
         return thread_map(lambda chunk: work(chunk, chunks[chunk]), range(len(chunks)), self.n_threads)
 
-    def _shifted(self, step: Step, chunk: int, target: Array) -> Array:
+    def _shift(self, step: Step, chunk: int, target: Array) -> Array:
         rows = self.form.chunks[chunk]
-        passes.shift(self._scores[chunk], step.leaves, step.values, rows.start, rows.stop - rows.start, target[chunk])
-        return target[chunk]
+        passes.shift(self._scores[chunk], step.leaves, step.values, rows.start, rows.stop - rows.start, target)
+        return target
 
 
 class Objective(Scores):
@@ -120,8 +122,7 @@ class Objective(Scores):
         self.gh = aligned_zeros(self.n_outputs, self.n_rows, 2)
         self.n_typical_rows = typical_rows(targets.weights, self.n_rows)
         self._flat_gh = self.gh.reshape(self.n_outputs, -1)
-        self._trial = aligned_zeros(*self._scores.shape)
-        self._trial[-1] = self._scores[-1]
+        self._per_thread = threading.local()
         self._one_leaf = np.zeros((1, self.n_rows), np.uint32)
 
     def constant_step(self, values: Array | float) -> Step:
@@ -134,17 +135,18 @@ class Objective(Scores):
         along = np.empty((len(sums), self.n_outputs, 4))
 
         def evaluate(chunk: int, rows: slice) -> float:
-            moved, weights = self._shifted(step, chunk, self._trial), self.form.weights[chunk]
+            moved, weights = self._tried(step, chunk), self.form.weights[chunk]
             losses, g, h = self.form.for_training(chunk, moved, self.params)
             passes.store(g, h, weights, self._scores[chunk], moved, rows.start, self._flat_gh, along[chunk])
             add_totals(self._flat_gh, rows.start, rows.stop, sums[chunk])
             return passes.weighted_sum(losses, weights)
 
-        return Proposal(sum(self._each_chunk(evaluate)), _add_up(sums), _add_up(along))
+        return Proposal(sum(self._each_chunk(evaluate)), _add_up(sums), _add_up(along), step)
 
     def accept(self, proposal: Proposal) -> None:
-        """Move to the proposal, which must be the last thing evaluated."""
-        self._scores, self._trial, self.current = self._trial, self._scores, proposal
+        """Move to the proposal, which must be the last one made."""
+        self.move(proposal.step)
+        self.current = proposal
 
     def refresh(self, step: Step | None = None) -> None:
         """Evaluate and accept a step, by default none."""
@@ -167,7 +169,7 @@ class Objective(Scores):
         sums, scaled = np.zeros((len(self.form.chunks), passes.N_SUMS)), Step(step.leaves, multiple * step.values)
 
         def add(chunk: int, rows: slice) -> None:
-            losses, g, h = self.form.for_training(chunk, self._shifted(scaled, chunk, self._trial), self.params)
+            losses, g, h = self.form.for_training(chunk, self._tried(scaled, chunk), self.params)
             passes.sum_along(losses, g, h, self._bagged(chunk, in_bag), *step, rows.start, sums[chunk])
 
         self._each_chunk(add)
@@ -204,7 +206,7 @@ class Objective(Scores):
 
     def _for_output(self, step: Step, output: int, chunk: int) -> tuple[Array, ...]:
         """L, g and h of one output after a step."""
-        moved = self._shifted(step, chunk, self._trial)
+        moved = self._tried(step, chunk)
         if self.n_outputs == 1 or self.loss.scope != "row":
             losses, g, h = self.form.for_training(chunk, moved, self.params)
             return losses, g[output], h[output]
@@ -245,6 +247,12 @@ class Objective(Scores):
             "jnp.logaddexp or jax.nn.log_sigmoid); a NaN in the branch that jnp.where discards; or steps that "
             'diverge, which method="auto" prevents.'
         )
+
+    def _tried(self, step: Step, chunk: int) -> Array:
+        """One chunk's scores after a step, in this thread's own buffer."""
+        if not hasattr(self._per_thread, "scores"):
+            self._per_thread.scores = aligned_zeros(*self._scores.shape[1:])
+        return self._shift(step, chunk, self._per_thread.scores)
 
     def _bagged(self, chunk: int, in_bag: Array | None) -> Array:
         weights = self.form.weights[chunk]

@@ -17,7 +17,7 @@ from jaxboost.tree.grower import GROWING_NODE, OUTPUT, STATE, UNLIMITED, Growth
 from jaxboost.tree.pruning import harvest, prune
 from jaxboost.tree.regularisation import least_cover, ridge
 from jaxboost.tree.routing import route
-from jaxboost.tree.sampling import draw_rows
+from jaxboost.tree.sampling import draw_rows, list_rows
 from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, SQUARED_G, Scale
 from jaxboost.tree.tree import NODE, Tree
 
@@ -50,16 +50,14 @@ class TreeBuilder:
         self._interactions = read_interactions(settings.interaction_constraints, schema)
         self._n_threads = thread_count(settings.n_jobs)
         self._seed = int(np.random.SeedSequence(settings.random_state).generate_state(1)[0])
-        self._n_rows = gh.shape[1]
-        self._row_lists = np.empty((3, self._n_rows), np.uint32)
-        self._row_lists[0] = np.arange(self._n_rows, dtype=np.uint32)
+        self._row_lists = np.empty((2, gh.shape[1]), np.uint32)
         self._allocate(_FIRST_CAPACITY)
 
     def start_round(self, round_index: int) -> None:
         """Draw the round's rows. Draws depend on the seed and the round alone."""
         self._round_seed = (self._seed << 31) + (round_index << 13)
         if self.in_bag is not None:
-            self._n_rows = draw_rows(self.in_bag, self._row_lists[0], float(self.settings.subsample), self._round_seed)
+            draw_rows(self.in_bag, float(self.settings.subsample), self._round_seed)
 
     def grow(self, output: int, sizes: Scale, max_step: float, gain_unit: float = 1.0) -> Grown:
         """Grow the tree whose first output is `output`.
@@ -68,7 +66,7 @@ class TreeBuilder:
         """
         while True:
             self._configure(output, sizes, max_step, gain_unit)
-            self._backend.grow(output, self._n_rows)
+            self._backend.grow(output, list_rows(self.in_bag, self._row_lists[0]))
             if not self._state["out_of_nodes"]:
                 break
             self._allocate(4 * len(self._growth.nodes))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.native.instructions import signed
 from jaxboost.native.jit import inline, kernel, subroutine
 
 
@@ -34,13 +35,18 @@ def thin(chosen: Array, share: float, seed: Any) -> None:
 
 
 @kernel
-def draw_rows(in_bag: Array, rows: Array, share: float, seed: int) -> int:
-    """Mark a sample in `in_bag`, list it at the front of `rows`, and return its size."""
+def draw_rows(in_bag: Array, share: float, seed: int) -> None:
+    """Mark a sample of the rows."""
     for row in range(len(in_bag)):
         in_bag[row] = True
     thin(in_bag, share, seed)
-    size = 0
-    for row in range(len(in_bag)):
+
+
+@kernel
+def list_rows(in_bag: Array | None, rows: Array) -> int:
+    """List the sample, or else every row, at the front of `rows`, and return how many that is."""
+    size = np.uint64(0)
+    for row in range(len(rows)):
         rows[size] = row
-        size += in_bag[row]
-    return size
+        size += np.uint64(True if in_bag is None else in_bag[row])
+    return signed(size)

@@ -15,12 +15,6 @@ from jaxboost.tree.routing import above_cut, goes_right
 
 
 @inline
-def list_at(depth: int) -> int:
-    """The row list in which the nodes of one depth have their stretches."""
-    return 1 + depth % 2 if depth else 0
-
-
-@inline
 def chunk_count(rows: Rows, node: int) -> int:
     """How many chunks a node's rows make."""
     return (rows.places[node, STOP] - rows.places[node, START] + rows.chunk - 1) // rows.chunk
@@ -29,7 +23,7 @@ def chunk_count(rows: Rows, node: int) -> int:
 @spliced
 def node_rows(growth: Growth, rows: Rows, node: int) -> Array:
     """The rows of a node."""
-    return rows.lists[list_at(growth.nodes[node].depth)][rows.places[node, START] : rows.places[node, STOP]]
+    return rows.lists[growth.nodes[node].depth % 2][rows.places[node, START] : rows.places[node, STOP]]
 
 
 @inline
@@ -51,7 +45,7 @@ def partition_chunk(growth: Growth, rows: Rows, node: int, chunk: int, sides: Ar
         lefts[np.uint64(position) - n_right] = rights[n_right] = members[position]
         n_right += flags[position]
 
-    target, n_left = rows.lists[list_at(split.depth + 1)], len(members) - np.int64(n_right)
+    target, n_left = rows.lists[(split.depth + 1) % 2], len(members) - np.int64(n_right)
     _copy(lefts[:n_left], target[atomic_add(rows.places[node], LEFT_END, n_left) :])
     end = atomic_add(rows.places[node], RIGHT_START, n_left - len(members))
     _copy(rights[:n_right], target[end - np.int64(n_right) :])

@@ -32,7 +32,7 @@ class Rows(NamedTuple):
     by_row: Array  # as in BinnedTable
     by_column: Array  # (n_columns, n_rows): the same bins
     gh: Array  # (n_outputs, n_rows, 2)
-    lists: Array  # (3, n_rows): the root's rows, then two lists that the depths use in turn
+    lists: Array  # (2, n_rows): two lists of rows, which the depths use in turn
     places: Array  # (capacity, 8): each node's stretch of its list, and its histogram's slot
     chunk: int  # rows in a task
     far_apart: bool  # whether the rows overflow the cache
