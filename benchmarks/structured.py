@@ -46,6 +46,7 @@ def fit_xgboost(params, train, validation):
 
 def gaussian_trial(X, y, seed):
     train, validation, (X_test, y_test) = ((X[rows], y[rows]) for rows in split(len(y), seed))
+    _, first_time = timed(jb.train, GAUSSIAN, *train, eval_set=validation, **EARLY)
     ours, our_time = timed(jb.train, GAUSSIAN, *train, eval_set=validation, **EARLY)
     natural = ngboost.NGBRegressor(
         Base=DecisionTreeRegressor(max_depth=6), n_estimators=ROUNDS, learning_rate=0.1, verbose=False, random_state=0
@@ -60,7 +61,7 @@ def gaussian_trial(X, y, seed):
         natural.pred_dist(X_test, max_iter=natural.best_val_loss_itr + 1).params.values(),
         (mean, np.sqrt(variance)),
     ]
-    return [*(-stats.norm.logpdf(y_test, *each).mean() for each in predicted), our_time, natural_time]
+    return [*(-stats.norm.logpdf(y_test, *each).mean() for each in predicted), first_time, our_time, natural_time]
 
 
 def gaussian(folder, seeds):
@@ -69,7 +70,8 @@ def gaussian(folder, seeds):
         "jaxboost",
         "NGBoost",
         "CatBoost",
-        "our seconds",
+        "our seconds, first fit",
+        "again",
         "NGBoost's",
         "our training NLL at 2,000 rounds",
     )
