@@ -16,7 +16,8 @@ from jaxboost.errors import FitError
 from jaxboost.objective.objective import Objective, Proposal, Step
 from jaxboost.objective.steps import improve_params
 from jaxboost.settings import Settings
-from jaxboost.tree.builder import Grown, TreeBuilder, find_leaves
+from jaxboost.tree.backends.cpu.backend import CpuBackend
+from jaxboost.tree.builder import Grown, TreeBuilder
 from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, Scale, plain_scale, totals_of
 from jaxboost.tree.tree import Tree
 
@@ -50,9 +51,8 @@ class Booster:
         self.objective, self.method, self.settings = objective, method, settings
         n_values = method.values_per_leaf(objective.n_outputs, settings)
         self._check_combination(shared=n_values > 1)
-        self.builder = TreeBuilder(table, schema, objective.gh, n_values, settings)
+        self.builder = TreeBuilder(CpuBackend(table, objective.gh, n_values, settings), table.bins, schema, n_values, settings)
         self.repair = Repair(objective, state)
-        self._leaf_of_row = np.empty((objective.n_outputs // n_values, objective.n_rows), np.uint32)
 
     def boost(self, index: int) -> Round:
         """Fit round `index`, and move the scores."""
@@ -75,12 +75,9 @@ class Booster:
         else:
             leaf_h = plain_scale(objective.current.totals, objective.n_typical_rows).ridge_h  # of the loss's own h
             sizes = plain_scale(self._set_curvature(index), objective.n_typical_rows)
-        builder.start_round(index)
-        grown = [self._grow_tree(output, sizes) for output in range(len(self._leaf_of_row))]
-        for (tree, _), leaf_of_row in zip(grown, self._leaf_of_row, strict=True):
-            find_leaves(tree, builder.table.by_column, leaf_of_row, objective.n_threads)
+        grown = self._grow_trees(index, sizes)
         true_curvature = self.method.curvature == "hessian" and self.method.criterion == "gain"
-        return Leaves(objective, builder, grown, self._leaf_of_row, leaf_h, true_curvature)
+        return Leaves(objective, builder, grown, leaf_h, true_curvature)
 
     def value(self, leaves: Leaves, index: int) -> tuple[Step, Proposal] | None:
         """Apply the leaf rule, and evaluate the step that it asks for."""
@@ -134,14 +131,14 @@ class Booster:
                 'divides by it. Use method="auto", which repairs h, or "mart" or "gradient", which need none.'
             )
 
-    def _grow_tree(self, output: int, sizes: Scale) -> Grown:
+    def _grow_trees(self, index: int, sizes: Scale) -> list[Grown]:
         if self.method.criterion == "error":
             # With leaves held to ±ε, a leaf's score is −ε|G|: the one gain formula ranks by error.
             pull, curvature = sizes.totals[0, [ABS_G, ABS_H]]
             tiny = 2.0**-80 * (pull / curvature if pull and curvature else 1.0)
-            return self.builder.grow(output, sizes, max_step=tiny, gain_unit=tiny)
+            return self.builder.grow(index, sizes, max_step=tiny, gain_unit=tiny)
         limit = self.settings.max_delta_step if self.method.curvature in ("hessian", "auto") else None
-        return self.builder.grow(output, sizes, limit or np.inf)
+        return self.builder.grow(index, sizes, limit or np.inf)
 
     def _check_combination(self, shared: bool) -> None:
         settings, loss = self.settings, self.objective.loss

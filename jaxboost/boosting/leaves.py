@@ -37,20 +37,15 @@ class Leaves:
         objective: Objective,
         builder: TreeBuilder,
         grown: list[Grown],
-        leaf_of_row: Array,
         mean_h: Array,
         true_curvature: bool,
     ) -> None:
-        self.objective, self.settings, self.leaf_of_row, self.in_bag = (
-            objective,
-            builder.settings,
-            leaf_of_row,
-            builder.in_bag,
-        )
+        self.objective, self.settings = objective, builder.settings
+        self.leaf_of_row, self.in_bag = builder.backend.leaves, builder.backend.in_bag
         self.record: dict[str, float] = {}
         self.stop, self.endless = "", False
         self._grown, self._builder, self._true_curvature = grown, builder, true_curvature
-        self._ridge = ridge(self.settings, mean_h, objective.n_rows)
+        self._ridge = ridge(self.settings, objective.n_rows).given(mean_h)
         shape = objective.n_outputs, max(len(each.tree.nodes) for each in grown)
         self._is_leaf, values, self._split_sums = np.zeros(shape, bool), np.zeros(shape), np.zeros((2, *shape))
         for tree, sums in grown:

@@ -8,6 +8,7 @@ from jaxboost.data.checks import read_scores
 from jaxboost.data.dataset import Dataset
 from jaxboost.model.model import Model
 from jaxboost.settings import read_settings
+from jaxboost.tree.backends.cpu.backend import CpuBackend
 from jaxboost.tree.builder import TreeBuilder
 from jaxboost.tree.statistics import plain_scale, totals_of, typical_rows
 
@@ -44,12 +45,8 @@ def fit_tree(X: Any, g: Any, h: Any, *, sample_weight: Any = None, **settings: A
         gh = gh[:, kept] * rows.targets.weights[:, None]
     gh, schema = np.ascontiguousarray(gh), rows.schema(chosen)
     n_values = n_outputs if settings.get("multi_strategy") != "one_output_per_tree" else 1
-    builder, totals = TreeBuilder(rows.binned(schema, chosen), schema, gh, n_values, chosen), totals_of(gh)
-    builder.start_round(0)
-    trees = []
-    for output in range(0, n_outputs, n_values):
-        tree, _ = builder.grow(
-            output, plain_scale(totals, typical_rows(rows.targets.weights, len(rows))), chosen.max_delta_step or np.inf
-        )
-        trees.append(tree._replace(values=chosen.learning_rate * tree.values))
+    table, sizes = rows.binned(schema, chosen), plain_scale(totals_of(gh), typical_rows(rows.targets.weights, len(rows)))
+    builder = TreeBuilder(CpuBackend(table, gh, n_values, chosen), table.bins, schema, n_values, chosen)
+    grown = builder.grow(0, sizes, chosen.max_delta_step or np.inf)
+    trees = [tree._replace(values=chosen.learning_rate * tree.values) for tree, _ in grown]
     return Model(schema, np.zeros(n_outputs) if n_outputs > 1 else 0.0, trees, n_jobs=chosen.n_jobs)

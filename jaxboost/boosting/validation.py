@@ -12,7 +12,7 @@ from jaxboost.model.links import Link, apply_link
 from jaxboost.model.model import Model
 from jaxboost.objective.loss import Loss
 from jaxboost.objective.objective import Scores, Step
-from jaxboost.tree.builder import find_leaves
+from jaxboost.tree.routing import find_leaves
 from jaxboost.tree.tree import Tree
 
 

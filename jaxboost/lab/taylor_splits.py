@@ -111,8 +111,8 @@ def split_gains(replay: Replay, index: int, node: int) -> SplitGains:
         below += [int(tree.nodes["left"][each]) + side for side in range(2 * (not tree.is_leaf[each]))]
     members = np.flatnonzero(np.isin(leaf, below))
     row_h = plain_scale(objective.current.totals, objective.n_typical_rows).ridge_h[0]
-    terms = Terms(ridge(settings, row_h, objective.n_rows), float(settings.reg_alpha), objective.resolution(0))
-    floor = max(least_cover(settings, row_h * (1 - 1e-7), objective.n_rows), 1e-300)
+    terms = Terms(ridge(settings, objective.n_rows).given(row_h), float(settings.reg_alpha), objective.resolution(0))
+    floor = max(least_cover(settings, objective.n_rows).given(row_h * (1 - 1e-7)), 1e-300)
     g, h = objective.gh[0, members].T
 
     records, sides = [], []

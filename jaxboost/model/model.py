@@ -19,7 +19,7 @@ from jaxboost.model.links import Link, apply_link
 from jaxboost.model.shap import tree_shap
 from jaxboost.native.threads import thread_count
 from jaxboost.settings import integer
-from jaxboost.tree.builder import find_leaves
+from jaxboost.tree.routing import find_leaves
 from jaxboost.tree.tree import Tree
 
 

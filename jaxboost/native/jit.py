@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import event
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -71,6 +71,16 @@ def spliced(function: Function) -> Function:
 def formula(function: Function) -> Function:
     """Like `inline`, while staying a plain function for NumPy and JAX."""
     return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def where(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """A formula's way to choose: between NumPy or JAX arrays, and in a kernel between scalars."""
+    return condition.__array_namespace__().where(condition, if_true, if_false)
+
+
+@overload(where, jit_options={"forceinline": True}, strict=False)
+def _where_scalar(condition: Any, if_true: Any, if_false: Any) -> Any:
+    return lambda condition, if_true, if_false: if_true if condition else if_false
 
 
 class _CompileNotice(event.Listener):

@@ -1,150 +1,92 @@
 """Growth policy: which nodes split, in what order, on which columns and within what bounds.
 
-The grower never sees a row. A backend drives it::
+The grower never sees a row. A backend drives it, through one or more lanes that work side by side::
 
     plant(growth)
-    # find the root's best split
-    while next_batch(growth):
-        # partition the nodes in growth.batch; find the best split of each wanted child
+    # find the root's best split, and offer(growth, 0)
+    while (node := split_next(growth, lane)) != NONE:
+        # partition the node; find the best split of each wanted child, and offer it
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from jaxboost.arrays import Array
 from jaxboost.native.jit import inline, subroutine
 from jaxboost.tree.formulas import leaf_value
+from jaxboost.tree.growth import NONE, UNLIMITED, Growth, node_limits
 from jaxboost.tree.sampling import scramble, thin
-from jaxboost.tree.tree import NODE
-
-UNLIMITED = 2**31 - 1
-
-GROWING_NODE = np.dtype(
-    [
-        ("parent", np.int64),
-        ("depth", np.int64),
-        ("seed", np.uint64),  # a hash of the path, so draws do not depend on node numbers
-        ("wanted", np.bool_),  # whether the backend should look for a split
-        ("lane", np.int64),  # the node's row of `Growth.allowed`
-        *((name, NODE[name]) for name in NODE.names or ()),  # last, or Numba takes this for a subtype
-    ],
-    align=True,
-)
-STATE = np.dtype(
-    [
-        ("max_depth", np.int64),
-        ("max_leaves", np.int64),
-        ("pre_stopping", np.bool_),
-        ("scale", np.float64),  # a power of two that multiplies g, h and all that is in their units
-        ("gamma", np.float64),
-        ("reg_alpha", np.float64),
-        ("max_step", np.float64),
-        ("min_cover", np.float64),
-        ("colsample_bytree", np.float64),
-        ("colsample_bynode", np.float64),
-        ("seed", np.uint64),
-        ("n_nodes", np.int64),
-        ("n_open", np.int64),
-        ("n_batch", np.int64),
-        ("out_of_nodes", np.bool_),
-    ],
-    align=True,
-)
-OUTPUT = np.dtype(
-    [
-        ("reg_lambda", np.float64),
-        ("cover_per_h", np.float64),  # a child needs Σ H · cover_per_h ≥ min_cover
-        ("mean_h", np.float64),
-        ("noise_gain", np.float64),  # the mean gain of a random split: ½ Σg² / Σh
-        ("g_rounder", np.float64),  # adding and subtracting these rounds to the exact grid
-        ("h_rounder", np.float64),
-    ]
-)
-
-
-class Growth(NamedTuple):
-    """A tree under construction. K is the number of values in a leaf."""
-
-    state: Array  # STATE, (1,)
-    outputs: Array  # OUTPUT, (K,)
-    nodes: Array  # GROWING_NODE, (capacity,); a backend writes each wanted node's best split
-    sums: Array  # (capacity, 2, K, 2): (G, H) of the node, and of its best split's left side
-    bounds: Array  # (capacity, K, 2): the lowest and highest leaf value
-    right_bins: Array  # (capacity, n_bytes), as in Tree
-    open: Array  # (capacity,): a stack of nodes whose split is known but not yet made
-    batch: Array  # (max_batch,): the nodes just split
-    allowed: Array  # (1 + 2 * max_batch, n_columns): the tree's columns, then each lane's
-    monotone: Array  # (n_columns,) of -1, 0, 1
-    interactions: Array  # (n_sets, n_columns): the sets of columns that may share a path
-
-
-@inline
-def node_limits(growth: Growth, node: int, output: int) -> tuple[float, float, float]:
-    """The limits that the formulas take for one output of one node."""
-    return growth.state[0].reg_alpha, growth.bounds[node, output, 0], growth.bounds[node, output, 1]
+from jaxboost.tree.units import choose_units
 
 
 @subroutine
 def plant(growth: Growth) -> None:
     """Start a new tree, whose root waits for a split."""
-    state = growth.state[0]
-    state.n_nodes, state.n_open, state.n_batch, state.out_of_nodes = 1, 0, 0, False
-    for column in range(growth.allowed.shape[1]):
-        growth.allowed[0, column] = True
-    thin(growth.allowed[0], state.colsample_bytree, state.seed)
+    choose_units(growth)
+    policy, tally = growth.policy[0], growth.tally[0]
+    tally.n_nodes, tally.n_open, tally.out_of_nodes = 1, 0, False
+    seed = policy.round_seed + np.uint64(1 + policy.tree)
+    for column in range(len(growth.in_tree)):
+        growth.in_tree[column] = True
+    thin(growth.in_tree, policy.colsample_bytree, seed)
     for output in range(len(growth.outputs)):
-        growth.bounds[0, output, 0], growth.bounds[0, output, 1] = -state.max_step, state.max_step
+        growth.bounds[0, output, 0], growth.bounds[0, output, 1] = -policy.max_step, policy.max_step
     root = growth.nodes[0]
     root.left, root.gain, root.parent, root.depth = 0, 0.0, -1, 0
-    root.seed, root.wanted, root.lane = scramble(state.seed, -2), True, 1
+    root.seed, root.wanted, root.seat = scramble(seed, -2), True, 0
     _allow_columns(growth, root)
 
 
 @subroutine
-def next_batch(growth: Growth) -> int:
-    """Take in the splits just found, make the next ones, and return how many were made."""
-    state = growth.state[0]
-    for node in range(max(0, state.n_nodes - max(1, 2 * state.n_batch)), state.n_nodes):
-        if growth.nodes[node].gain > (state.gamma if state.pre_stopping else 0.0):
-            _push(growth, node)
-    state.n_batch = 0
-    while state.n_open and state.n_batch < len(growth.batch) and _has_room(state):
-        if state.n_nodes + 2 > len(growth.nodes):
-            state.out_of_nodes = True
-            return 0
-        state.n_open -= 1
-        _split(growth, growth.open[state.n_open])
-    return state.n_batch
-
-
-@inline
-def _has_room(state: Any) -> bool:
-    return (state.n_nodes + 1) // 2 < state.max_leaves
-
-
-@inline
-def _push(growth: Growth, node: int) -> None:
-    """Keep the best split on top when leaves are rationed.
-
-    Otherwise order cannot change the tree, and going deep first keeps few histograms alive.
-    """
-    state, position = growth.state[0], growth.state[0].n_open
-    if state.max_leaves != UNLIMITED:
-        gain = growth.nodes[node].gain * (1 - 1e-9)  # older nodes win ties, rounding aside
-        while position and growth.nodes[growth.open[position - 1]].gain >= gain:
+def offer(growth: Growth, node: int) -> None:
+    """Take in a node's best split. When leaves are rationed, the best of all stays on top."""
+    policy, tally, gain = growth.policy[0], growth.tally[0], growth.nodes[node].gain
+    if not gain > (growth.state[0].gamma if policy.pre_stopping else 0.0):
+        return
+    position = tally.n_open
+    if policy.max_leaves != UNLIMITED:  # older nodes win ties, rounding aside
+        while position and growth.nodes[growth.open[position - 1]].gain >= gain * (1 - 1e-9):
             growth.open[position] = growth.open[position - 1]
             position -= 1
     growth.open[position] = node
-    state.n_open += 1
+    tally.n_open += 1
 
 
 @subroutine
-def _split(growth: Growth, node: int) -> None:
-    state, parent, sums = growth.state[0], growth.nodes[node], growth.sums
-    left = state.n_nodes
+def split_next(growth: Growth, lane: int) -> int:
+    """Make a split, and return its node, or NONE. The lane's last children must have been offered.
+
+    Rationed leaves have one lane. Otherwise order cannot change the tree, so a lane goes deep into
+    its own subtree, which keeps few histograms alive, and then takes the oldest node of another.
+    """
+    tally = growth.tally[0]
+    tally.out_of_nodes |= tally.n_open > 0 and _has_room(growth) and tally.n_nodes + 2 > len(growth.nodes)
+    if tally.out_of_nodes or not _has_room(growth):
+        tally.n_open = 0
+    if not tally.n_open:
+        return NONE
+    tally.n_open -= 1
+    position = tally.n_open
+    while position and growth.nodes[growth.open[position]].seat // 2 != lane:
+        position -= 1
+    node = growth.open[position]
+    for later in range(position, tally.n_open):
+        growth.open[later] = growth.open[later + 1]
+    _split(growth, node, lane)
+    return node
+
+
+@inline
+def _has_room(growth: Growth) -> bool:
+    return (growth.tally[0].n_nodes + 1) // 2 < growth.policy[0].max_leaves
+
+
+@subroutine
+def _split(growth: Growth, node: int, lane: int) -> None:
+    tally, parent, sums = growth.tally[0], growth.nodes[node], growth.sums
+    left = tally.n_nodes
     parent.left = left
-    state.n_nodes += 2
+    tally.n_nodes += 2
     for output in range(len(growth.outputs)):
         for part in range(2):
             sums[left, 0, output, part] = sums[node, 1, output, part]
@@ -156,12 +98,11 @@ def _split(growth: Growth, node: int) -> None:
             cover += sums[left + side, 0, output, 1] * growth.outputs[output].cover_per_h
         child = growth.nodes[left + side]
         child.left, child.gain, child.parent, child.depth = 0, 0.0, node, parent.depth + 1
-        child.seed, child.lane = scramble(parent.seed, -3 - side), 1 + 2 * state.n_batch + side
-        child.wanted = child.depth < state.max_depth and _has_room(state) and cover >= 2 * state.min_cover
+        child.seed, child.seat = scramble(parent.seed, -3 - side), 2 * lane + side
+        may_split = child.depth < growth.policy[0].max_depth and _has_room(growth)
+        child.wanted = may_split and cover >= 2 * growth.state[0].min_cover
         if child.wanted:
             _allow_columns(growth, child)
-    growth.batch[state.n_batch] = node
-    state.n_batch += 1
 
 
 @inline
@@ -179,7 +120,7 @@ def _bound_children(growth: Growth, node: int, output: int) -> None:
 
 @subroutine
 def _allow_columns(growth: Growth, node: Any) -> None:
-    allowed, in_tree = growth.allowed[node.lane], growth.allowed[0]
+    allowed, in_tree = growth.allowed[node.seat], growth.in_tree
     for column in range(len(allowed)):
         allowed[column] = in_tree[column] and len(growth.interactions) == 0
     for index in range(len(growth.interactions)):
@@ -189,5 +130,5 @@ def _allow_columns(growth: Growth, node: Any) -> None:
         if ancestor < 0:  # the set holds every column on the path
             for column in range(len(allowed)):
                 allowed[column] |= together[column] and in_tree[column]
-    if growth.state[0].colsample_bynode < 1:
-        thin(allowed, growth.state[0].colsample_bynode, node.seed)
+    if growth.policy[0].colsample_bynode < 1:
+        thin(allowed, growth.policy[0].colsample_bynode, node.seed)

@@ -1,6 +1,6 @@
 """What "auto" means for `reg_lambda` and `min_child_weight`: so many rows of typical curvature."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxboost.settings import Settings
 
@@ -9,15 +9,26 @@ CHILD_ROWS = 9.0
 _FULL_SIZE = 600  # a smaller table gets fewer rows, by the root of its size
 
 
-def ridge(settings: Settings, row_h: Any, n_rows: int) -> Any:
-    """λ, given a row's curvature or an array of them."""
-    return _resolve(settings.reg_lambda, RIDGE_ROWS, row_h, n_rows)
+class Amount(NamedTuple):
+    """An amount of curvature, in rows or in absolute units. One of the two is zero."""
+
+    rows: float
+    absolute: float
+
+    def given(self, row_h: Any) -> Any:
+        """The amount, given a row's curvature or an array of them."""
+        return self.rows * row_h + self.absolute
 
 
-def least_cover(settings: Settings, row_h: Any, n_rows: int) -> Any:
-    """The least H in a child, given a row's curvature."""
-    return _resolve(settings.min_child_weight, CHILD_ROWS, row_h, n_rows)
+def ridge(settings: Settings, n_rows: int) -> Amount:
+    """λ."""
+    return _resolve(settings.reg_lambda, RIDGE_ROWS, n_rows)
 
 
-def _resolve(chosen: float | str, rows: float, row_h: Any, n_rows: int) -> Any:
-    return rows * min(n_rows / _FULL_SIZE, 1.0) ** 0.5 * row_h if chosen == "auto" else float(chosen) + 0 * row_h
+def least_cover(settings: Settings, n_rows: int) -> Amount:
+    """The least H in a child."""
+    return _resolve(settings.min_child_weight, CHILD_ROWS, n_rows)
+
+
+def _resolve(chosen: float | str, rows: float, n_rows: int) -> Amount:
+    return Amount(rows * min(n_rows / _FULL_SIZE, 1.0) ** 0.5, 0.0) if chosen == "auto" else Amount(0.0, float(chosen))

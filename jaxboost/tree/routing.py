@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.data.binning import share_rows
 from jaxboost.native.instructions import signed
 from jaxboost.native.jit import allocating_kernel, inline, subroutine
+from jaxboost.native.threads import thread_map
+from jaxboost.tree.tree import Tree
 
 BLOCK = 1024
 _FEW_ROWS = 32
@@ -90,8 +93,17 @@ def route_block(nodes: Array, right_bins: Array, codes: Array, start: int, leave
         _descend(nodes, right_bins, codes, start, leaves, scratch)
 
 
+def find_leaves(tree: Tree, by_column: Array, leaves: Array, n_threads: int) -> None:
+    """Fill `leaves`, shape (n_rows,), with each binned row's leaf."""
+    thread_map(
+        lambda rows: _route(tree.nodes, tree.right_bins, by_column, rows.start, rows.stop, leaves),
+        share_rows(len(leaves), n_threads, least=50_000),
+        n_threads,
+    )
+
+
 @allocating_kernel
-def route(nodes: Array, right_bins: Array, codes: Array, start: int, stop: int, leaves: Array) -> None:
+def _route(nodes: Array, right_bins: Array, codes: Array, start: int, stop: int, leaves: Array) -> None:
     """Fill `leaves[start:stop]` from `codes`, shape (n_columns, n_rows)."""
     scratch = np.empty(BLOCK, np.uint32)
     for first in range(start, stop, BLOCK):

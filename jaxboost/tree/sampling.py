@@ -1,12 +1,15 @@
 """Random rows and columns, drawn by hashing, so that no draw depends on the order of work."""
 
-from typing import Any
+import hashlib
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.native.instructions import signed
-from jaxboost.native.jit import inline, kernel, subroutine
+from jaxboost.native.jit import formula, inline, kernel, subroutine, where
+
+_SWAPS = 12
 
 
 @inline
@@ -34,19 +37,49 @@ def thin(chosen: Array, share: float, seed: Any) -> None:
             available -= 1
 
 
+class Bag(NamedTuple):
+    """A sample of exactly `size` rows: those that a shuffle puts first. No row needs to know of another."""
+
+    n_rows: int
+    size: int
+    pivots: tuple[int, ...]
+    multipliers: tuple[int, ...]
+
+    @classmethod
+    def draw(cls, n_rows: int, share: float, seed: int) -> "Bag":
+        """A random bag."""
+        bits = np.frombuffer(hashlib.shake_128(b"%d" % seed).digest(16 * _SWAPS), "<u8").tolist()
+        pivots, multipliers = (each % n_rows for each in bits[:_SWAPS]), (each >> 32 | 1 for each in bits[_SWAPS:])
+        return cls(n_rows, max(1, int(share * n_rows + 0.5)), tuple(pivots), tuple(multipliers))
+
+
+@formula
+def is_drawn(bag: Bag, row: Any) -> Any:
+    """Shuffle by swap-or-not: mirror the rows about a pivot, and swap each pair or not by its hash."""
+    for swap in range(_SWAPS):
+        partner = bag.pivots[swap] - row
+        partner = where(partner < 0, partner + bag.n_rows, partner)
+        pair_hash = (where(partner > row, partner, row) & 0xFFFFFFFF) * (bag.multipliers[swap] & 0xFFFFFFFF)
+        row = where(pair_hash & 0x80000000 != 0, partner, row)
+    return row < bag.size
+
+
 @kernel
-def draw_rows(in_bag: Array, share: float, seed: int) -> None:
-    """Mark a sample of the rows."""
+def mark_rows(bag: Bag, in_bag: Array) -> None:
+    """Mark the rows drawn."""
     for row in range(len(in_bag)):
-        in_bag[row] = True
-    thin(in_bag, share, seed)
+        in_bag[row] = is_drawn(bag, row)
 
 
-@kernel
-def list_rows(in_bag: Array | None, rows: Array) -> int:
-    """List the sample, or else every row, at the front of `rows`, and return how many that is."""
+@inline
+def list_rows(in_bag: Array, rows: Array) -> int:
+    """List the marked rows, or all if `in_bag` is empty, at the front of `rows`. Return how many that is."""
+    if not len(in_bag):
+        for row in range(len(rows)):
+            rows[row] = row
+        return len(rows)
     size = np.uint64(0)
     for row in range(len(rows)):
         rows[size] = row
-        size += np.uint64(True if in_bag is None else in_bag[row])
+        size += np.uint64(in_bag[row])
     return signed(size)

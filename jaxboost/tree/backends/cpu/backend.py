@@ -1,163 +1,222 @@
-"""Carrying out the grower's batches: partition, then histograms and scans."""
+"""Growing a tree on the CPU. Each thread expands nodes of its own while there are any, and else helps."""
 
 from concurrent.futures import Future
+from functools import partial
+
+import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.data.binning import BinnedTable
-from jaxboost.native.instructions import atomic_swap
+from jaxboost.native.instructions import STRETCH, atomic_add, atomic_load, yield_core
 from jaxboost.native.jit import announced, inline, kernel, spliced
-from jaxboost.native.threads import submit
+from jaxboost.native.threads import crew, thread_count
+from jaxboost.settings import Settings
+from jaxboost.tree.backends.cpu.histogram import clear
 from jaxboost.tree.backends.cpu.partition import chunk_count
-from jaxboost.tree.backends.cpu.scan import record_split
-from jaxboost.tree.backends.cpu.tasks import FILL, FILL_AND_SCAN, MERGE_AND_SCAN, PARTITION, needs_rows, own_scratch
-from jaxboost.tree.backends.cpu.team import FIRST_OUTPUT, GROWING, help_out, run_phase
+from jaxboost.tree.backends.cpu.scan import record_best
+from jaxboost.tree.backends.cpu.tasks import FILL, FILL_AND_SCAN, PARTITION, ROUTE, SCAN, own_scratch
+from jaxboost.tree.backends.cpu.team import SPINS_PER_YIELD, lock, run_phase, unlock, work_for
 from jaxboost.tree.backends.cpu.workspace import (
+    GROWER_LOCK,
     LEFT_END,
+    N_IDLE,
+    N_OPEN,
+    N_OWNERS,
+    NODE,
     RIGHT_START,
+    SIBLING,
     SLOT,
     START,
     STOP,
-    SUBTRACTED,
-    SUMMED,
+    UNCLAIMED,
     Workspace,
     allocate,
 )
-from jaxboost.tree.grower import Growth, next_batch, plant
+from jaxboost.tree.grower import offer, plant, split_next
+from jaxboost.tree.growth import NONE, Growth
+from jaxboost.tree.pruning import Harvest, harvest
+from jaxboost.tree.sampling import Bag, list_rows, mark_rows
 
-_NONE = -1
-_MERGE_COST = 8  # additions per float of a partial histogram; a smaller node is shared out by column
+_MERGE_COST = 16  # additions per float of a partial histogram; a smaller node is shared out by column
+_IDLE_YIELDS = 600  # about a millisecond, after which a helper goes to sleep
+_UNPLANTED = -2
 
 
 class CpuBackend:
-    """Grows trees on one table with a team of threads."""
+    """Grows trees on one table with a team of threads; see `Backend`."""
 
-    def __init__(self, table: BinnedTable, growth: Growth, gh: Array, row_lists: Array, n_threads: int) -> None:
-        self._work = allocate(table, growth, gh, row_lists, n_threads)
-        self._helpers: dict[int, Future[None] | None] = dict.fromkeys(range(1, n_threads))
+    def __init__(self, table: BinnedTable, gh: Array, n_values: int, settings: Settings) -> None:
+        self._table, self._gh, self._n_threads = table, gh, thread_count(settings.n_jobs)
+        self.n_rows, self.n_lanes = gh.shape[1], self._n_threads
+        self.leaves = np.empty((len(gh) // n_values, self.n_rows), np.uint32)
+        self.in_bag = np.empty(self.n_rows, bool) if settings.subsample < 1 else None
+        self._helpers: list[Future[None]] = []
 
-    def grow(self, first_output: int, n_rows: int) -> None:
-        """See `Backend.grow`."""
-        for thread, helper in self._helpers.items():
-            if helper is None or helper.done():
-                self._helpers[thread] = submit(_take_part, self._work, thread, 0, 0)
-        _take_part(self._work, 0, first_output, n_rows)
+    def attach(self, growth: Growth, tree: Harvest) -> None:
+        self._work = allocate(self._table, growth, tree, self._gh, self.leaves, self.in_bag, self._n_threads)
+        self._call = NONE
+
+    def draw(self, bag: Bag) -> None:
+        mark_rows(bag, self.in_bag)
+
+    def grow(self) -> None:
+        n_calls = crew().n_calls
+        if self._n_threads > 1 and (n_calls[0] != self._call or any(helper.done() for helper in self._helpers)):
+            self._call = int(n_calls[0]) + 1
+            self._helpers = crew().start(partial(_take_part, self._work, n_calls, self._call), self._n_threads)
+        _take_part(self._work, n_calls, self._call, 0)
 
 
 @announced
 @kernel
-def _take_part(work: Workspace, thread: int, first_output: int, n_rows: int) -> None:
-    """Lead the growth of one tree (thread 0), or help. One entry point halves the compile time."""
-    if thread:
-        help_out(work, thread)
-        return
-    atomic_swap(work.board, GROWING, 1)
-    work.board[FIRST_OUTPUT] = first_output
-    work.free_slots[0] = 0
-    for slot in range(len(work.histograms) - 1, len(work.scratch.rows) - 1, -1):
-        _release(work, slot)
-    plant(work.growth)
-    work.rows.places[0, START], work.rows.places[0, STOP] = 0, n_rows
-    n_jobs = _add_job(work, 0, 0, _NONE)
+def _take_part(work: Workspace, n_calls: Array, call: int, thread: int) -> None:
+    """Lead the growth of one tree (thread 0), or help with one after another until called away."""
+    growth, node = work.growth, NONE
+    if thread == 0:
+        _prepare(work)
+        node = _UNPLANTED
     while True:
-        _find_splits(work, n_jobs)
-        if not next_batch(work.growth):
+        if node != NONE:
+            _expand(work, node, thread)
+        node = _trade(work, node, thread)
+        if node == NONE and not _help_while_waiting(work, n_calls, call, thread):
             break
-        _partition(work)
-        n_jobs = _plan_jobs(work)
-    atomic_swap(work.board, GROWING, 0)
+    if thread == 0 and not growth.tally[0].out_of_nodes:
+        harvest(growth, work.harvest)
+        run_phase(work, thread, ROUTE, -(-len(work.rows.spare_list) // work.rows.chunk))
 
 
 @spliced
-def _partition(work: Workspace) -> None:
-    growth, places, n_tasks = work.growth, work.rows.places, 0
-    batch = growth.batch[: growth.state[0].n_batch]
-    for node in batch:
-        places[node, LEFT_END], places[node, RIGHT_START] = places[node, START], places[node, STOP]
-        n_tasks += chunk_count(work.rows, node) * needs_rows(growth, node)
-    run_phase(work, PARTITION, n_tasks, 0)
-    for node in batch:
-        left, middle = growth.nodes[node].left, places[node, LEFT_END]
-        places[left, START], places[left, STOP] = places[node, START], middle
-        places[left + 1, START], places[left + 1, STOP] = middle, places[node, STOP]
-
-
-@inline
-def _plan_jobs(work: Workspace) -> int:
-    """Sum the smaller child and subtract it from its parent, if the parent's histogram was kept."""
-    growth, places, n_jobs = work.growth, work.rows.places, 0
-    for node in growth.batch[: growth.state[0].n_batch]:
-        left = growth.nodes[node].left
-        left_is_larger = 2 * places[left, STOP] > places[node, START] + places[node, STOP]
-        small, large = left + left_is_larger, left + 1 - left_is_larger
-        places[small, SLOT] = places[large, SLOT] = _NONE
-        if places[node, SLOT] != _NONE and growth.nodes[large].wanted:
-            places[large, SLOT] = places[node, SLOT]
-            n_jobs = _add_job(work, n_jobs, small, large)
-            continue
-        _release(work, places[node, SLOT])
-        for child in (small, large):
-            if growth.nodes[child].wanted:
-                n_jobs = _add_job(work, n_jobs, child, _NONE)
-    return n_jobs
-
-
-@inline
-def _add_job(work: Workspace, n_jobs: int, summed: int, subtracted: int) -> int:
-    work.rows.places[summed, SLOT] = work.free_slots[work.free_slots[0]]
-    work.free_slots[0] -= 1
-    work.jobs[n_jobs, SUMMED], work.jobs[n_jobs, SUBTRACTED] = summed, subtracted
-    return n_jobs + 1
-
-
-@inline
-def _release(work: Workspace, slot: int) -> None:
-    if slot != _NONE:
-        work.free_slots[0] += 1
-        work.free_slots[work.free_slots[0]] = slot
+def _prepare(work: Workspace) -> None:
+    growth, rows, n_lanes = work.growth, work.rows, len(work.free_slots)
+    share = (len(work.histograms) - len(work.boards)) // n_lanes
+    lock(work.board, GROWER_LOCK)
+    for owner in range(n_lanes):
+        work.free_slots[owner, 0] = 0
+        for slot in range(share):
+            _release(work, owner, len(work.histograms) - 1 - owner * share - slot)
+    plant(growth)
+    work.board[N_OWNERS] = 1
+    unlock(work.board, GROWER_LOCK)
+    rows.places[0, START], rows.places[0, STOP] = 0, list_rows(rows.in_bag, rows.spare_list)
 
 
 @spliced
-def _find_splits(work: Workspace, n_jobs: int) -> None:
-    jobs, n_blocks, n_threads = work.jobs, len(work.layout.blocks) - 1, len(work.scratch.rows)
-    n_large = 0
-    for job in range(n_jobs):
-        n_chunks = chunk_count(work.rows, jobs[job, SUMMED])
-        n_additions = n_chunks * work.rows.chunk * len(work.layout.n_bins)
-        if 1 < n_threads < n_chunks and n_additions > _MERGE_COST * n_threads * work.layout.starts[-1]:
-            for part in range(2):
-                jobs[job, part], jobs[n_large, part] = jobs[n_large, part], jobs[job, part]
-            run_phase(work, FILL, n_chunks, n_large)
-            run_phase(work, MERGE_AND_SCAN, n_blocks, n_large)
-            n_large += 1
-    run_phase(work, FILL_AND_SCAN, (n_jobs - n_large) * n_blocks, n_large)
-    for job in range(n_jobs):
-        for node in jobs[job]:
-            if node != _NONE:
-                _conclude(work, node)
+def _trade(work: Workspace, expanded: int, thread: int) -> int:
+    """Give the grower the children of the node just expanded, if any, and take the next node."""
+    growth, board = work.growth, work.board
+    lock(board, GROWER_LOCK)
+    if expanded != NONE:
+        first = 0 if expanded == _UNPLANTED else np.int64(growth.nodes[expanded].left)
+        for child in range(first, first + 1 + (first > 0)):
+            offer(growth, child)
+    node = split_next(growth, thread) if thread < len(work.free_slots) else NONE
+    board[N_OPEN] = growth.tally[0].n_open
+    board[N_OWNERS] += (node != NONE) - (expanded != NONE)
+    unlock(board, GROWER_LOCK)
+    return node
 
 
 @spliced
-def _conclude(work: Workspace, node: int) -> None:
+def _help_while_waiting(work: Workspace, n_calls: Array, call: int, thread: int) -> bool:
+    """Return True once there may be a node to take, or False when it is time to leave."""
+    board, has_lane, spins = work.board, thread < len(work.free_slots), 0
+    atomic_add(board, N_IDLE, 1)
+    while True:
+        is_grown = atomic_load(board, N_OWNERS) == 0
+        has_node = has_lane and atomic_load(board, N_OPEN) > 0
+        must_leave = thread == 0 or atomic_load(n_calls, 0) != call or spins > _IDLE_YIELDS * SPINS_PER_YIELD
+        if has_node or (is_grown and must_leave):
+            atomic_add(board, N_IDLE, -1)
+            return has_node
+        spins = spins + 1 if is_grown else (spins + 1) % SPINS_PER_YIELD
+        if spins % SPINS_PER_YIELD == 0:
+            yield_core()
+        for owner in range(len(work.boards)):
+            if atomic_load(work.boards[owner], UNCLAIMED) > 0:
+                work_for(work, owner, thread)
+
+
+@spliced
+def _expand(work: Workspace, node: int, thread: int) -> None:
+    """Find the best splits of a node's children. If its histogram was kept, only the smaller is summed."""
+    nodes, places = work.growth.nodes, work.rows.places
+    small, large, sibling = 0, NONE, NONE
+    if node != _UNPLANTED:
+        small, large = _partition(work, node, thread)
+        places[small, SLOT] = places[large, SLOT] = NONE
+        if places[node, SLOT] != NONE and nodes[large].wanted:
+            places[large, SLOT], sibling = places[node, SLOT], large
+        else:
+            _release(work, thread, places[node, SLOT])
+    for child in (small, large):
+        if child != NONE and child != sibling and (nodes[child].wanted or sibling != NONE):
+            _find_splits(work, child, sibling, thread)
+
+
+@spliced
+def _partition(work: Workspace, node: int, thread: int) -> tuple[int, int]:
+    """Divide a node's rows if a child needs them, and return the smaller child and the larger."""
+    nodes, places = work.growth.nodes, work.rows.places
+    left = np.int64(nodes[node].left)
+    places[node, LEFT_END], places[node, RIGHT_START] = places[node, START], places[node, STOP]
+    if nodes[left].wanted or nodes[left + 1].wanted:
+        work.boards[thread, NODE] = node
+        run_phase(work, thread, PARTITION, chunk_count(work.rows, node))
+    start, middle, stop = places[node, START], places[node, LEFT_END], places[node, STOP]
+    places[left, START], places[left, STOP] = start, middle
+    places[left + 1, START], places[left + 1, STOP] = middle, stop
+    return (left + 1, left) if 2 * middle > start + stop else (left, left + 1)
+
+
+@spliced
+def _find_splits(work: Workspace, summed: int, sibling: int, thread: int) -> None:
+    """Sum one node from its rows, get its sibling by subtraction, and record their best splits."""
+    places, board, free = work.rows.places, work.boards[thread], work.free_slots[thread]
+    places[summed, SLOT], board[NODE], board[SIBLING] = free[free[0]], summed, sibling
+    free[0] -= 1
+    n_columns, n_chunks = len(work.layout.n_bins), chunk_count(work.rows, summed)
+    n_additions = (places[summed, STOP] - places[summed, START]) * n_columns
+    is_large = min(len(work.boards), n_chunks) > 1 and n_additions > _MERGE_COST * work.layout.starts[-1]
+    if is_large:
+        for output in range(len(work.growth.outputs)):
+            clear(work.histograms[places[summed, SLOT], output])
+        run_phase(work, thread, FILL, n_chunks)
+    n_blocks = max(-(-n_columns // STRETCH), min(-(-n_columns // 4), 1 + atomic_load(work.board, N_IDLE)))
+    run_phase(work, thread, SCAN if is_large else FILL_AND_SCAN, n_blocks)
+    for side in range(1 + (sibling != NONE)):
+        _conclude(work, sibling if side else summed, work.candidates[thread, :n_blocks, side], thread)
+
+
+@spliced
+def _conclude(work: Workspace, node: int, candidates: Array, thread: int) -> None:
     """Record the best of the blocks' candidates, and free the histogram unless it will be used."""
-    growth, places, split = work.growth, work.rows.places, work.growth.nodes[node]
-    histogram, best = work.histograms[places[node, SLOT]], work.candidates[0, split.lane]
+    growth, places = work.growth, work.rows.places
+    histogram, best = work.histograms[places[node, SLOT]], candidates[0]
     if node == 0:
         _record_root_sums(work, histogram)
-    for block in range(1, len(work.candidates)):
-        if work.candidates[block, split.lane].rank > best.rank:
-            best = work.candidates[block, split.lane]
+    for block in range(1, len(candidates)):
+        if candidates[block].rank > best.rank:
+            best = candidates[block]
     if best.rank:
-        record_split(growth, work.layout, node, histogram, best, own_scratch(work, 0))
-    useful = best.rank > 0 and split.depth + 1 < growth.state[0].max_depth
-    if not useful or work.free_slots[0] < len(work.jobs):  # the next batch needs a slot per job
-        _release(work, places[node, SLOT])
-        places[node, SLOT] = _NONE
+        record_best(growth, work.layout, node, histogram, best, own_scratch(work, thread))
+    useful = best.rank > 0 and growth.nodes[node].depth + 1 < growth.policy[0].max_depth
+    if not useful or work.free_slots[thread, 0] == 0:  # the next node needs a slot
+        _release(work, thread, places[node, SLOT])
+        places[node, SLOT] = NONE
+
+
+@inline
+def _release(work: Workspace, thread: int, slot: int) -> None:
+    if slot != NONE:
+        work.free_slots[thread, 0] += 1
+        work.free_slots[thread, work.free_slots[thread, 0]] = slot
 
 
 @inline
 def _record_root_sums(work: Workspace, histogram: Array) -> None:
     column = 0
-    while not work.growth.allowed[0, column]:
+    while not work.growth.in_tree[column]:
         column += 1
     for output in range(len(histogram)):
         for part in range(2):

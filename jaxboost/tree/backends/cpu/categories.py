@@ -8,7 +8,7 @@ from jaxboost.arrays import Array
 from jaxboost.native.instructions import never_inline, signed
 from jaxboost.native.jit import inline, subroutine
 from jaxboost.tree.backends.cpu.workspace import Scratch
-from jaxboost.tree.grower import Growth
+from jaxboost.tree.growth import Growth
 
 _PRIOR_ROWS = 10.0  # pulls rare categories towards the node's mean, away from either end
 _FEW_CATEGORIES = 4

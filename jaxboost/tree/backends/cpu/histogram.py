@@ -11,7 +11,7 @@ from jaxboost.native.instructions import STRETCH, copy_stretch, prefetch
 from jaxboost.native.jit import inline
 from jaxboost.native.pairs import Pair, add_pair, load_pair, pair, store_pair
 from jaxboost.tree.backends.cpu.workspace import GATHERED, Layout, Rows, Scratch
-from jaxboost.tree.grower import Growth
+from jaxboost.tree.growth import Growth
 
 _RUN = 64  # rows added between bursts of prefetching
 
@@ -24,7 +24,6 @@ def add_rows(
     members: Array,
     first: int,
     stop: int,
-    first_output: int,
     histogram: Array,
     scratch: Scratch,
 ) -> None:
@@ -34,10 +33,11 @@ def add_rows(
     Meanwhile the next batch is fetched from memory, a little at a time.
     """
     width, scale, codes = len(layout.n_bins), growth.state[0].scale, scratch.codes
+    first_output = growth.policy[0].tree * len(histogram)
     columns, n_columns = scratch.rows[0], 0
     for column in range(first, stop):
         columns[n_columns] = column
-        n_columns += growth.allowed[0, column]
+        n_columns += growth.in_tree[column]
     n_fours = n_columns // 4
     burst = -(-_RUN // max(n_fours, 1)) if rows.far_apart else 0
     for start in range(0, len(members) * (n_columns > 0), GATHERED):

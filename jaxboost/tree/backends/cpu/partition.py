@@ -9,8 +9,7 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.native.instructions import atomic_add
 from jaxboost.native.jit import inline, spliced
-from jaxboost.tree.backends.cpu.workspace import LEFT_END, RIGHT_START, START, STOP, Rows
-from jaxboost.tree.grower import Growth
+from jaxboost.tree.backends.cpu.workspace import LEFT_END, RIGHT_START, START, STOP, Rows, Workspace
 from jaxboost.tree.routing import above_cut, goes_right
 
 
@@ -21,15 +20,22 @@ def chunk_count(rows: Rows, node: int) -> int:
 
 
 @spliced
-def node_rows(growth: Growth, rows: Rows, node: int) -> Array:
+def _row_list(work: Workspace, depth: int) -> Array:
+    """The depths use two lists in turn. One is where the tree's leaves will go."""
+    return work.rows.leaves[work.growth.policy[0].tree] if depth % 2 else work.rows.spare_list
+
+
+@spliced
+def node_rows(work: Workspace, node: int) -> Array:
     """The rows of a node."""
-    return rows.lists[growth.nodes[node].depth % 2][rows.places[node, START] : rows.places[node, STOP]]
+    return _row_list(work, work.growth.nodes[node].depth)[work.rows.places[node, START] : work.rows.places[node, STOP]]
 
 
 @inline
-def partition_chunk(growth: Growth, rows: Rows, node: int, chunk: int, sides: Array) -> None:
+def partition_chunk(work: Workspace, node: int, chunk: int, sides: Array) -> None:
     """Hand one chunk of a split node's rows to its children."""
-    split, members = growth.nodes[node], node_rows(growth, rows, node)[chunk * rows.chunk : (chunk + 1) * rows.chunk]
+    growth, rows = work.growth, work.rows
+    split, members = growth.nodes[node], node_rows(work, node)[chunk * rows.chunk : (chunk + 1) * rows.chunk]
     column, right_bins = rows.by_column[split.column], growth.right_bins[node]
     categorical, cut, missing_left = split.categorical, split.cut, split.missing_left
     lefts, rights, flags, n_right = sides[0], sides[1], sides[2].view(np.uint8), np.uint64(0)
@@ -45,7 +51,7 @@ def partition_chunk(growth: Growth, rows: Rows, node: int, chunk: int, sides: Ar
         lefts[np.uint64(position) - n_right] = rights[n_right] = members[position]
         n_right += flags[position]
 
-    target, n_left = rows.lists[(split.depth + 1) % 2], len(members) - np.int64(n_right)
+    target, n_left = _row_list(work, split.depth + 1), len(members) - np.int64(n_right)
     _copy(lefts[:n_left], target[atomic_add(rows.places[node], LEFT_END, n_left) :])
     end = atomic_add(rows.places[node], RIGHT_START, n_left - len(members))
     _copy(rights[:n_right], target[end - np.int64(n_right) :])

@@ -15,7 +15,7 @@ from jaxboost.settings import MAX_BINS
 from jaxboost.tree.backends.cpu.categories import mark_right_bins, selection_bias, sort_categories
 from jaxboost.tree.backends.cpu.workspace import Layout, Scratch
 from jaxboost.tree.formulas import Limits, leaf_score, leaf_value, split_gain
-from jaxboost.tree.grower import Growth, node_limits
+from jaxboost.tree.growth import Growth, node_limits
 
 _CUT_BITS = MAX_BINS - 1
 _ROUNDING_ERROR = 2.0**-48  # of a gain, relative to the node's score
@@ -94,7 +94,7 @@ def _best_cut(cells: Array, n_cuts: int, moved: tuple[float, float], scan: _Scan
 
 
 @subroutine
-def record_split(growth: Growth, layout: Layout, node: int, histogram: Array, best: Any, scratch: Scratch) -> None:
+def record_best(growth: Growth, layout: Layout, node: int, histogram: Array, best: Any, scratch: Scratch) -> None:
     """Write the winning candidate, its gain and its left side's sums into the growth."""
     split, start, n_bins = growth.nodes[node], layout.starts[best.column], layout.n_bins[best.column]
     split.column, split.missing_left = best.column, best.missing_left

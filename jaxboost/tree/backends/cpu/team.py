@@ -1,56 +1,65 @@
 """Sharing out tasks that last microseconds, without returning to Python.
 
-The leading thread posts a phase on the board and works on it. Helpers claim tasks whenever they
-happen to be running, so a late or busy helper costs nothing. Idle helpers soon go home.
+A thread that owns a node posts each phase of the work on its board, and starts on it. Threads
+without a node claim tasks whenever they happen to be running, so a late helper costs nothing.
 """
 
-from jaxboost.native.instructions import atomic_add, atomic_load, atomic_swap, never_inline, signed, yield_core
-from jaxboost.native.jit import spliced, subroutine
-from jaxboost.tree.backends.cpu.tasks import run_task
-from jaxboost.tree.backends.cpu.workspace import Workspace
+from jaxboost.arrays import Array
+from jaxboost.native.instructions import atomic_add, atomic_load, atomic_swap, never_inline, yield_core
+from jaxboost.native.jit import inline, spliced, subroutine
+from jaxboost.tree.backends.cpu.tasks import FILL, hand_in, run_task
+from jaxboost.tree.backends.cpu.workspace import FILLING, N_TASKS, PHASE, UNCLAIMED, UNFINISHED, Workspace
 
-# Entries of the board; those that change at different times lie on different cache lines.
-UNCLAIMED, PHASE, FIRST_JOB, FIRST_OUTPUT, UNFINISHED, GROWING = 8, 9, 10, 11, 24, 40
-_SPINS_PER_YIELD = 2000
-_IDLE_YIELDS = 400
+SPINS_PER_YIELD = 2000
 
 
 @subroutine
-def work_until_idle(work: Workspace, thread: int) -> None:
-    """Claim and run tasks while there are any."""
-    never_inline()
-    board = work.board
-    while atomic_load(board, UNCLAIMED) > 0:
-        task = atomic_add(board, UNCLAIMED, -1) - 1
-        if task >= 0:
-            run_task(work, board[PHASE], task, board[FIRST_JOB], board[FIRST_OUTPUT], thread)
-            atomic_add(board, UNFINISHED, -1)
-
-
-@spliced
-def run_phase(work: Workspace, phase: int, n_tasks: int, first_job: int) -> None:
-    """Post a phase, take part in it, and return when all of its tasks are done."""
-    board = work.board
-    board[PHASE], board[FIRST_JOB] = phase, first_job
-    atomic_swap(board, UNFINISHED, n_tasks)
-    atomic_swap(board, UNCLAIMED, n_tasks)
-    work_until_idle(work, signed(0))  # a literal would be compiled separately
+def wait_for_zero(entries: Array, index: int) -> None:
+    """Spin, but now and then give way to a thread that needs this core."""
     spins = 0
-    while atomic_load(board, UNFINISHED):
+    while atomic_load(entries, index):
         spins += 1
-        if spins % _SPINS_PER_YIELD == 0:
+        if spins % SPINS_PER_YIELD == 0:
             yield_core()
+
+
+@inline
+def lock(entries: Array, index: int) -> None:
+    """Take the lock that an entry stands for."""
+    while atomic_swap(entries, index, 1):
+        wait_for_zero(entries, index)
+
+
+@inline
+def unlock(entries: Array, index: int) -> None:
+    """Give it back."""
+    atomic_swap(entries, index, 0)
+
+
+@subroutine
+def work_for(work: Workspace, owner: int, thread: int) -> None:
+    """Claim and run tasks from a board while there are any."""
+    never_inline()
+    board, n_done = work.boards[owner], 0
+    while atomic_load(board, UNCLAIMED) > 0:
+        unclaimed = atomic_add(board, UNCLAIMED, -1)
+        if unclaimed > 0:
+            run_task(work, owner, board[N_TASKS] - unclaimed, thread)
+            n_done += 1
+    if n_done and thread != owner and board[PHASE] == FILL:
+        lock(board, FILLING)
+        hand_in(work, owner, thread)
+        unlock(board, FILLING)
+    if n_done:
+        atomic_add(board, UNFINISHED, -n_done)
 
 
 @spliced
-def help_out(work: Workspace, thread: int) -> None:
-    """Serve as a helper, until no tree has been growing for a fraction of a millisecond."""
-    idle = 0
-    while idle < _IDLE_YIELDS:
-        idle = 0 if atomic_load(work.board, GROWING) else idle + 1
-        for _ in range(_SPINS_PER_YIELD):
-            if atomic_load(work.board, UNCLAIMED) > 0:
-                work_until_idle(work, thread)
-                break
-        else:
-            yield_core()
+def run_phase(work: Workspace, owner: int, phase: int, n_tasks: int) -> None:
+    """Post a phase, take part in it, and return when all of its tasks are done."""
+    board = work.boards[owner]
+    board[PHASE], board[N_TASKS], board[UNFINISHED], board[FILLING] = phase, n_tasks, n_tasks, 1
+    atomic_swap(board, UNCLAIMED, n_tasks)
+    work_for(work, owner, owner)
+    unlock(board, FILLING)
+    wait_for_zero(board, UNFINISHED)

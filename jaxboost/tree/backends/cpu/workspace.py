@@ -8,7 +8,8 @@ from jaxboost.arrays import Array, aligned_zeros
 from jaxboost.data.binning import BinnedTable, padded
 from jaxboost.data.quantiles import SPARE_BINS
 from jaxboost.native.instructions import STRETCH
-from jaxboost.tree.grower import UNLIMITED, Growth
+from jaxboost.tree.growth import UNLIMITED, Growth
+from jaxboost.tree.pruning import Harvest
 
 _MAX_CHUNK = 16384
 GATHERED = 2048  # rows copied side by side before they are summed
@@ -16,10 +17,12 @@ _CACHE_BYTES = 2**21
 MAX_HISTOGRAM_BYTES = 2**30
 _POOL_BYTES = 2**28
 
-# Columns of `Workspace.places`
+# Columns of `Rows.places`
 START, STOP, SLOT, LEFT_END, RIGHT_START = range(5)
-# Columns of `Workspace.jobs`: a node to sum from its rows, and a sibling to get by subtraction
-SUMMED, SUBTRACTED = range(2)
+# Entries of the team's board and of each thread's. Those that change at different times lie on different cache lines.
+GROWER_LOCK, N_OPEN, N_OWNERS, N_IDLE = 8, 24, 25, 40
+UNCLAIMED, PHASE, N_TASKS, NODE, SIBLING, UNFINISHED, FILLING = 8, 9, 10, 11, 12, 24, 25
+_BOARD_SIZE = 48
 
 CANDIDATE = np.dtype(
     [("rank", np.int64), ("column", np.int64), ("cut", np.int64), ("missing_left", np.bool_)], align=True
@@ -32,7 +35,9 @@ class Rows(NamedTuple):
     by_row: Array  # as in BinnedTable
     by_column: Array  # (n_columns, n_rows): the same bins
     gh: Array  # (n_outputs, n_rows, 2)
-    lists: Array  # (2, n_rows): two lists of rows, which the depths use in turn
+    in_bag: Array  # (n_rows,), or empty for every row
+    leaves: Array  # (n_trees, n_rows)
+    spare_list: Array  # (n_rows,)
     places: Array  # (capacity, 8): each node's stretch of its list, and its histogram's slot
     chunk: int  # rows in a task
     far_apart: bool  # whether the rows overflow the cache
@@ -45,7 +50,6 @@ class Layout(NamedTuple):
     n_bins: Array  # (n_columns,), the missing bin included
     categorical: Array  # (n_columns,)
     crowded: Array  # (n_columns,), as in BinnedTable
-    blocks: Array  # (n_blocks + 1,): the first column of each block
 
 
 class Scratch(NamedTuple):
@@ -61,19 +65,22 @@ class Workspace(NamedTuple):
     """Everything that a task may touch."""
 
     growth: Growth
+    harvest: Harvest
     rows: Rows
     layout: Layout
     scratch: Scratch
     histograms: Array  # (n_slots, K, 2 * n_cells); slot t < n_threads holds thread t's partial sums
-    free_slots: Array  # (n_slots + 1,): a stack, its height first
-    jobs: Array  # (2 * max_batch, 2)
-    candidates: Array  # CANDIDATE, (n_blocks, lanes): each wanted node's best split per block
-    board: Array  # see team.py
+    free_slots: Array  # (n_lanes, n_slots + 1): a stack for each lane, its height first
+    candidates: Array  # CANDIDATE, (n_lanes, most blocks, 2): a node's best split per block, and its sibling's
+    board: Array
+    boards: Array  # one for each thread; see team.py
 
 
-def allocate(table: BinnedTable, growth: Growth, gh: Array, lists: Array, n_threads: int) -> Workspace:
+def allocate(
+    table: BinnedTable, growth: Growth, tree: Harvest, gh: Array, leaves: Array, in_bag: Array | None, n_threads: int
+) -> Workspace:
     """Lay out a workspace. Histogram slots take up memory only once they are used."""
-    n_columns, n_values, max_batch = len(table.by_column), len(growth.outputs), len(growth.batch)
+    n_columns, n_values, n_lanes = len(table.by_column), len(growth.outputs), len(growth.allowed) // 2
     widths = padded(table.bins.n_bins) + SPARE_BINS * (table.crowded >= 0)
     starts = np.concatenate([[0], np.cumsum(2 * widths)])
     n_bytes = 8 * n_values * int(starts[-1])
@@ -83,24 +90,24 @@ def allocate(table: BinnedTable, growth: Growth, gh: Array, lists: Array, n_thre
             "the limit is 1 GiB. Lower max_bin, or use fewer columns."
         )
     chunk = min(max(gh.shape[1] // (8 * n_threads * GATHERED), 1) * GATHERED, _MAX_CHUNK)
-    n_fours = -(-n_columns // 4)
-    n_blocks = max(-(-n_columns // STRETCH), min(n_fours, n_threads))
-    blocks = np.minimum(np.arange(n_blocks + 1) * n_fours // n_blocks * 4, n_columns)
-    state = growth.state[0]  # depth first, about a batch of histograms waits at each level
-    n_waiting = state["max_leaves"] if state["max_leaves"] != UNLIMITED else max_batch * state["max_depth"]
-    n_slots = n_threads + 2 * max_batch + min(n_waiting, len(growth.nodes) // 2, _POOL_BYTES // n_bytes)
+    policy = growth.policy[0]  # depth first, a histogram waits at each level
+    n_waiting = policy["max_leaves"] if policy["max_leaves"] != UNLIMITED else policy["max_depth"]
+    n_slots = n_threads + n_lanes * (2 + min(n_waiting, len(growth.nodes) // 2, _POOL_BYTES // n_bytes // n_lanes))
     return Workspace(
         growth,
+        tree,
         Rows(
             table.by_row,
             table.by_column,
             gh,
-            lists,
+            np.empty(0, bool) if in_bag is None else in_bag,
+            leaves,
+            np.empty(gh.shape[1], np.uint32),
             np.zeros((len(growth.nodes), 8), np.int64),
             chunk,
             table.by_row.nbytes + gh[0].nbytes > _CACHE_BYTES,
         ),
-        Layout(starts, table.bins.n_bins, table.bins.categorical, table.crowded, blocks),
+        Layout(starts, table.bins.n_bins, table.bins.categorical, table.crowded),
         Scratch(
             np.empty((n_threads, GATHERED * STRETCH), table.by_row.dtype),
             np.empty((n_threads, 3, chunk + 80), np.uint32),
@@ -108,8 +115,8 @@ def allocate(table: BinnedTable, growth: Growth, gh: Array, lists: Array, n_thre
             np.empty((n_threads, widths.max()), np.uint32),
         ),
         aligned_zeros(n_slots, n_values, int(starts[-1])),
-        np.zeros(n_slots + 1, np.int64),
-        np.zeros((2 * max_batch, 2), np.int64),
-        np.zeros((n_blocks, len(growth.allowed) + 2), CANDIDATE),
-        np.zeros(48, np.int64),
+        np.zeros((n_lanes, n_slots + 16), np.int64),
+        np.zeros((n_lanes, max(n_threads, -(-n_columns // STRETCH)) + 1, 2), CANDIDATE),
+        np.zeros(_BOARD_SIZE, np.int64),
+        np.zeros((n_threads, _BOARD_SIZE), np.int64),
     )

@@ -1,0 +1,89 @@
+"""A tree under construction, as arrays that kernels share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.native.jit import inline
+from jaxboost.tree.statistics import Scale
+from jaxboost.tree.tree import NODE
+
+UNLIMITED = 2**31 - 1
+NONE = -1
+
+GROWING_NODE = np.dtype(
+    [
+        ("parent", np.int64),
+        ("depth", np.int64),
+        ("seed", np.uint64),  # a hash of the path, so draws do not depend on node numbers
+        ("wanted", np.bool_),  # whether the backend should look for a split
+        ("seat", np.int64),  # twice the lane that made the node, plus its side
+        *((name, NODE[name]) for name in NODE.names or ()),  # last, or Numba takes this for a subtype
+    ],
+    align=True,
+)
+POLICY = np.dtype(
+    [
+        ("max_depth", np.int64),
+        ("max_leaves", np.int64),
+        ("pre_stopping", np.bool_),
+        ("gamma", np.float64),
+        ("reg_alpha", np.float64),
+        ("colsample_bytree", np.float64),
+        ("colsample_bynode", np.float64),
+        ("ridge_rows", np.float64),  # these four as in regularisation.Amount
+        ("ridge", np.float64),
+        ("child_rows", np.float64),
+        ("child", np.float64),
+        ("max_step", np.float64),
+        ("gain_unit", np.float64),
+        ("round_seed", np.uint64),
+        ("tree", np.int64),  # which of the round's trees to grow
+    ],
+    align=True,
+)
+STATE = np.dtype(
+    [
+        ("scale", np.float64),  # a power of two that multiplies g, h and all that is in their units
+        ("gamma", np.float64),
+        ("reg_alpha", np.float64),
+        ("min_cover", np.float64),
+    ]
+)
+TALLY = np.dtype([("n_nodes", np.int64), ("n_open", np.int64), ("out_of_nodes", np.bool_)], align=True)
+OUTPUT = np.dtype(
+    [
+        ("reg_lambda", np.float64),
+        ("cover_per_h", np.float64),  # a child needs Σ H · cover_per_h ≥ min_cover
+        ("mean_h", np.float64),
+        ("noise_gain", np.float64),  # the mean gain of a random split: ½ Σg² / Σh
+        ("g_rounder", np.float64),  # adding and subtracting these rounds to the exact grid
+        ("h_rounder", np.float64),
+    ]
+)
+
+
+class Growth(NamedTuple):
+    """K is the number of values in a leaf."""
+
+    policy: Array  # POLICY, (1,): what the builder asks for
+    sizes: Scale  # of every output of the round
+    monotone: Array  # (n_columns,) of -1, 0, 1
+    interactions: Array  # (n_sets, n_columns): the sets of columns that may share a path
+    state: Array  # STATE, (1,): the policy in this tree's units
+    outputs: Array  # OUTPUT, (K,)
+    tally: Array  # TALLY, (1,)
+    nodes: Array  # GROWING_NODE, (capacity,); a backend writes each wanted node's best split
+    sums: Array  # (capacity, 2, K, 2): (G, H) of the node, and of its best split's left side
+    bounds: Array  # (capacity, K, 2): the lowest and highest leaf value
+    right_bins: Array  # (capacity, n_bytes), as in Tree
+    open: Array  # (capacity,): a stack of nodes whose split is known but not yet made
+    in_tree: Array  # (n_columns,): the columns drawn for the tree
+    allowed: Array  # (2 * n_lanes, n_columns): those that each seat's node may split on
+
+
+@inline
+def node_limits(growth: Growth, node: int, output: int) -> tuple[float, float, float]:
+    """The limits that the formulas take for one output of one node."""
+    return growth.state[0].reg_alpha, growth.bounds[node, output, 0], growth.bounds[node, output, 1]
