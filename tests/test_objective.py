@@ -110,9 +110,9 @@ def test_a_changed_derivative_rule_is_seen(monkeypatch):
 def test_an_unchanged_loss_compiles_nothing():
     X, y = regression()
     jb.train(lambda y, f: (y - f) ** 2 * 1.25, X, y, n_estimators=2)
-    known = dict(compiling._executables)
+    known = set(compiling._programs.values())
     jb.train(lambda y, f: (y - f) ** 2 * 1.25, X[:-3], y[:-3], n_estimators=2)
-    assert dict(compiling._executables) == known
+    assert set(compiling._programs.values()) == known
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ def test_memory_does_not_grow_with_rounds():
 
 @pytest.mark.skipif("NUMBA_BOUNDSCHECK" not in os.environ, reason="for `make test-bounds`")
 def test_bounds_are_really_checked():
-    from jaxboost.objective import passes
+    from jaxboost.objective.backends.cpu import passes
 
     with pytest.raises(IndexError):
         passes.weighted_sum(np.zeros(1), np.zeros(2))

@@ -218,11 +218,11 @@ def test_vector_derivatives_equal_jax_hessian(scope, seed, n_outputs):
 
 
 def test_many_group_sizes_compile_few_programs(rng, monkeypatch):
-    monkeypatch.setattr(compiling, "_executables", type(compiling._executables)())
+    monkeypatch.setattr(compiling, "_programs", type(compiling._programs)())
     groups = rng.permutation(np.repeat(np.arange(120), np.arange(1, 121)))
     X, y = classification(len(groups), 3)
     jb.train(jb.losses.listwise_softmax(), X, y, groups=groups, n_estimators=3)
-    assert len(compiling._executables) <= 5
+    assert len(compiling._programs) <= 5
 
 
 def test_a_separable_group_loss_equals_the_row_loss(rng):

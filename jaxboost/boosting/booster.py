@@ -18,7 +18,7 @@ from jaxboost.objective.steps import improve_params
 from jaxboost.settings import Settings
 from jaxboost.tree.backends.cpu.backend import CpuBackend
 from jaxboost.tree.builder import Grown, TreeBuilder
-from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, Scale, plain_scale, totals_of
+from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, Scale, plain_scale
 from jaxboost.tree.tree import Tree
 
 _RELATIVE = ("reg_lambda", "min_child_weight")
@@ -51,7 +51,9 @@ class Booster:
         self.objective, self.method, self.settings = objective, method, settings
         n_values = method.values_per_leaf(objective.n_outputs, settings)
         self._check_combination(shared=n_values > 1)
-        self.builder = TreeBuilder(CpuBackend(table, objective.gh, n_values, settings), table.bins, schema, n_values, settings)
+        self.builder = TreeBuilder(
+            CpuBackend(table, objective.gh, n_values, settings), table.bins, schema, n_values, settings
+        )
         self.repair = Repair(objective, state)
 
     def boost(self, index: int) -> Round:
@@ -83,7 +85,7 @@ class Booster:
         """Apply the leaf rule, and evaluate the step that it asks for."""
         rule = self.method.leaves
         if rule == "auto":
-            return safeguarded_step(leaves, self.repair)
+            return safeguarded_step(leaves, self.repair.outputs)
         values = (LEAF_RULES[rule] if isinstance(rule, str) else rule)(leaves)
         if values is None and leaves.stop:
             return None
@@ -99,27 +101,27 @@ class Booster:
         return step, proposal
 
     def _set_curvature(self, index: int) -> Array:
-        """Put the method's curvature in `gh`, and return its totals."""
-        objective, rule, totals = self.objective, self.method.curvature, self.objective.current.totals
+        """Replace h with the method's curvature, and return the totals."""
+        objective, rule = self.objective, self.method.curvature
         if rule in ("hessian", "shared") or self.method.leaves == "newton":
             self._require_curvature(index)
-        h = objective.gh[:, :, 1]
+        if rule == "hessian" or (rule == "shared" and objective.n_outputs == 1):
+            return objective.current.totals
+        if rule == "shared":
+            return objective.share_curvature()
+        if not callable(rule):
+            return np.array([objective.damp(output, 0.0, 1.0, 0.0) for output in range(objective.n_outputs)])
         weights = 1.0 if objective.targets.weights is None else objective.targets.weights
-        if rule == "hessian":
-            return totals
-        if callable(rule):
-            chosen = np.asarray(
-                rule(*((part / weights).T.reshape(objective.raw().shape) for part in objective.gh.transpose(2, 0, 1))),
-                np.float64,
+        g, h = (
+            (part / weights).T if objective.n_outputs > 1 else part[0] / weights
+            for part in np.moveaxis(objective.own_gh(), 2, 0)
+        )
+        chosen = np.asarray(rule(g, h), np.float64)
+        if chosen.shape not in ((), h.shape) or not np.isfinite(chosen).all():
+            raise FitError(
+                f"In round {index}, the curvature rule must return finite values shaped like h, not {chosen!r}."
             )
-            if chosen.shape not in ((), objective.raw().shape) or not np.isfinite(chosen).all():
-                raise FitError(
-                    f"In round {index}, the curvature rule must return finite values shaped like h, not {chosen!r}."
-                )
-            h[:] = chosen.T * weights
-        else:
-            h[:] = weights if rule == "unit" else h.mean(axis=0)
-        return totals_of(objective.gh)
+        return objective.set_curvature(np.atleast_2d(np.broadcast_to(chosen, h.shape).T * weights))
 
     def _require_curvature(self, index: int) -> None:
         self.objective.require_finite(f"In round {index}", curvature=True)

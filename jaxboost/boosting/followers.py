@@ -12,7 +12,6 @@ from jaxboost.tree.statistics import G_TIMES_H, POSITIVE_H, SQUARED_G, SQUARED_H
 
 SLOWDOWN = 4.0  # a follower's h is this times the largest mean h that it has had
 _HEAD_START = 3.0
-_SAMPLE_ROWS = 2000
 _NOISY, _CLEAN = 0.5, 0.25  # squared correlations of g and h
 
 
@@ -34,6 +33,5 @@ def leading_curvature(h: Array) -> float:
 
     It is low, so that this output gets ahead, and not a mean, which the rows of least spread dominate.
     """
-    sample = h[:: -(-len(h) // _SAMPLE_ROWS)]
-    sample = sample[sample > 0]
+    sample = h[h > 0]
     return float(np.partition(sample, len(sample) // 4)[len(sample) // 4]) / _HEAD_START if len(sample) else np.inf

@@ -6,9 +6,9 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.objective.objective import Objective, Step
-from jaxboost.objective.passes import CURVATURE, SLOPE, WEIGHT
 from jaxboost.objective.search import Minimum, Probe, Terms, minimise, settle_plateaus
-from jaxboost.objective.steps import line_search, newton_direction
+from jaxboost.objective.steps import leaf_probe, line_search, newton_direction
+from jaxboost.objective.terms import CURVATURE, SLOPE
 from jaxboost.tree.builder import Grown, TreeBuilder
 from jaxboost.tree.constraints import enforce_monotone
 from jaxboost.tree.formulas import leaf_value
@@ -76,7 +76,8 @@ class Leaves:
     @property
     def weight(self) -> Array:
         """The sum of the row weights in each leaf: without weights, its number of rows."""
-        return self._at_zero[:, WEIGHT]
+        step, outputs = self.spread(self.fitted), range(self.objective.n_outputs)
+        return np.array([self.objective.leaf_weights(step, output, self.in_bag) for output in outputs])[self._is_leaf]
 
     @property
     def reg_lambda(self) -> Array:
@@ -85,9 +86,8 @@ class Leaves:
 
     def newton(self) -> Array:
         """One Newton step in each leaf: −G/(H+λ), or the K×K solution if `hessian="full"`."""
-        n_outputs, n_nodes = self._is_leaf.shape
-        if self.settings.hessian == "full" and n_outputs > 1:
-            hessians = self.objective.leaf_hessians(self.leaf_of_row[0], n_nodes, self.in_bag)[self._is_leaf[0]]
+        if self.settings.hessian == "full" and self.objective.n_outputs > 1:
+            hessians = self.objective.leaf_hessians(self.spread(self.fitted), self.in_bag)[self._is_leaf[0]]
             return newton_direction(
                 self._split_sums[0][:, self._is_leaf[0]].T, hessians + np.diag(self._ridge)
             ).T.ravel()
@@ -154,13 +154,10 @@ class Leaves:
         return np.concatenate([self._probe(output)(np.zeros(self._is_leaf[output].sum())) for output in outputs])
 
     def _probe(self, output: int) -> Probe:
-        step, nodes = Step(self.leaf_of_row, np.zeros(self._is_leaf.shape)), np.flatnonzero(self._is_leaf[output])
-
-        def probe(values: Array) -> Array:
-            step.values[output, nodes] = values
-            return self.objective.leaf_sums(step, output, self.in_bag)[nodes]
-
-        return probe
+        nodes = np.flatnonzero(self._is_leaf[output])
+        return leaf_probe(
+            self.objective, Step(self.leaf_of_row, np.zeros(self._is_leaf.shape)), output, nodes, self.in_bag
+        )
 
     def _terms(self, output: int) -> Terms:
         return Terms(

@@ -28,10 +28,10 @@ class Progress:
 
     def __init__(self, start: Model, start_loss: float) -> None:
         self._start, self._start_loss = start, start_loss
-        self._rounds: list[tuple[Round, dict[str, Array], dict[str, Array], int | None]] = []
+        self._rounds: list[tuple[Round, dict[str, Array], dict[str, list[float]], int | None]] = []
         self.stop = ""
 
-    def add(self, fitted: Round, params: dict[str, Array], state: dict[str, Array], best: int | None) -> None:
+    def add(self, fitted: Round, params: dict[str, Array], state: dict[str, list[float]], best: int | None) -> None:
         """Take in a round. It is one append, so that Ctrl-C cannot leave half of one."""
         self._rounds.append((fitted, params, state, best))
 

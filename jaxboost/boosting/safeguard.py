@@ -3,11 +3,11 @@
 The check is free, because it needs only the loss and gradient that the next round needs anyway.
 """
 
-import numpy as np
+from collections.abc import Iterable, Sequence
 
 from jaxboost.arrays import Array
 from jaxboost.boosting.leaves import Leaves
-from jaxboost.boosting.repair import AGREEMENT, Repair
+from jaxboost.boosting.repair import AGREEMENT, OutputRepair
 from jaxboost.objective.objective import Objective, Proposal, Step
 from jaxboost.tree.statistics import N_NONPOSITIVE_H
 
@@ -17,59 +17,77 @@ _MAX_HALVINGS = 12
 _ROUNDING = 1e-13
 
 
-def safeguarded_step(leaves: Leaves, repair: Repair) -> tuple[Step, Proposal]:
+def safeguarded_step(leaves: Leaves, outputs: Sequence[OutputRepair]) -> tuple[Step, Proposal]:
     """Value the leaves, and return a step that does not raise the loss."""
-    objective, rough, by_row = leaves.objective, repair.rough, leaves.objective.loss.scope == "row"
-    jointly = leaves.settings.hessian == "full" and objective.n_outputs > 1 and not rough.any()
-    values, searched = leaves.newton() if jointly else leaves.fitted, bool(repair.lopsided.any())
+    objective, by_row = leaves.objective, leaves.objective.loss.scope == "row"
+    rough, checked = [each for each in outputs if each.rough], [each for each in outputs if not each.follows]
+    jointly = leaves.settings.hessian == "full" and len(outputs) > 1 and not rough
+    values, searched = leaves.newton() if jointly else leaves.fitted, any(each.lopsided for each in rough)
     if searched:
-        values = _search(leaves, values, rough, rough)
+        values = _search(leaves, values, rough)
     step = leaves.step(values)
     proposal = objective.propose(step)
     if not (
         searched
-        or _holds(objective, proposal, ~repair.follows, blurred=by_row and bool(rough.any()), jointly=jointly)
+        or _holds(objective, proposal, checked, blurred=by_row and bool(rough), jointly=jointly)
         or _is_faulty(objective, proposal)
     ):
-        before, after, assumed, found = proposal.along.T
-        met, alone = after - before, np.sum(~repair.follows) == 1
-        doubted = (rough | ~_agree(found, assumed) | alone) & ~repair.follows
-        if proposal.is_finite and not doubted.any() and met.sum() > 0:  # the outputs only got in each other's way
-            values = values * min(assumed.sum() / met.sum(), 1.0)
-        elif jointly or not by_row:
-            values = values * leaves.line_search(values, _SEARCH_TOLERANCE)
-        else:
-            values = _search(leaves, values, doubted, rough)
-            repair.note_growth(found, assumed)
-            hidden_bend = met > AGREEMENT * np.maximum(assumed, found)  # which neither end of the step shows
-            rough |= doubted & (hidden_bend | repair.flat)
-        step, searched = leaves.step(values), True
+        values, newly_rough = _correct(leaves, values, proposal, outputs, one_factor=jointly or not by_row)
+        step, searched, rough = leaves.step(values), True, rough + newly_rough
         proposal = objective.propose(step)
-    for output in np.flatnonzero(rough & by_row).tolist():
-        own = leaves.output == output
-        repair.follow(output, values[own], leaves.split_H[own], searched)
+    for each in rough if by_row else ():
+        own = leaves.output == each.index
+        each.follow(values[own], leaves.split_H[own], searched)
     leaves.record |= {
-        "nonpositive_h": objective.current.totals[:, N_NONPOSITIVE_H].sum() / objective.gh[..., 0].size,
-        "damping": repair.damping.sum() / objective.n_outputs,
+        "nonpositive_h": sum(objective.current.totals[:, N_NONPOSITIVE_H].tolist()) / objective.n_rows / len(outputs),
+        "damping": sum(each.damping for each in outputs) / len(outputs),
         "searched": searched,
     }
     return _descend(leaves, step, proposal)
 
 
-def _holds(objective: Objective, proposal: Proposal, checked: Array, *, blurred: bool, jointly: bool) -> bool:
+def _holds(
+    objective: Objective, proposal: Proposal, checked: Sequence[OutputRepair], *, blurred: bool, jointly: bool
+) -> bool:
     """Whether the quadratic model described the `checked` outputs' step well enough."""
     if not proposal.is_finite:
         return False
-    slope_before, slope_after, assumed, _ = proposal.along[checked].sum(axis=0).tolist()
+    along = proposal.along.tolist()
+    slope_before, slope_after, assumed, _ = map(sum, zip(*(along[each.index] for each in checked), strict=True))
     promised, met = -slope_before - assumed / 2, slope_after - slope_before
     if blurred:
         return objective.current.loss - proposal.loss >= _MIN_DELIVERED * promised > 0
     is_negligible = abs(promised) <= _ROUNDING * abs(objective.current.loss)
-    return is_negligible or (slope_after <= 0 if jointly else bool(_agree(met, assumed)))
+    return is_negligible or (slope_after <= 0 if jointly else _agree(met, assumed))
 
 
-def _agree(met: Array | float, assumed: Array | float) -> Array:
-    return np.logical_and(assumed / AGREEMENT <= met, met <= assumed * AGREEMENT)
+def _correct(
+    leaves: Leaves, values: Array, failed: Proposal, outputs: Sequence[OutputRepair], *, one_factor: bool
+) -> tuple[Array, list[OutputRepair]]:
+    """Better values for a step that failed, and the outputs that it has shown to be rough."""
+    before, after, assumed, found = failed.along.T.tolist()
+    met, checked = [end - start for start, end in zip(before, after, strict=True)], sum(not o.follows for o in outputs)
+    doubted = [
+        each
+        for each in outputs
+        if not each.follows and (each.rough or checked == 1 or not _agree(found[each.index], assumed[each.index]))
+    ]
+    if failed.is_finite and not doubted and sum(met) > 0:  # the outputs only got in each other's way
+        return values * min(sum(assumed) / sum(met), 1.0), []
+    if one_factor:
+        return values * leaves.line_search(values, _SEARCH_TOLERANCE), []
+    for each in outputs:
+        each.note_growth(found[each.index], assumed[each.index])
+
+    def met_hidden_bend(index: int) -> bool:  # one that neither end of the step shows
+        return met[index] > AGREEMENT * max(found[index], assumed[index])
+
+    newly_rough = [each for each in doubted if not each.rough and (each.flat or met_hidden_bend(each.index))]
+    return _search(leaves, values, doubted), newly_rough
+
+
+def _agree(met: float, assumed: float) -> bool:
+    return assumed / AGREEMENT <= met <= assumed * AGREEMENT
 
 
 def _is_faulty(objective: Objective, proposal: Proposal) -> bool:
@@ -77,11 +95,11 @@ def _is_faulty(objective: Objective, proposal: Proposal) -> bool:
     return not proposal.is_finite and proposal.loss <= objective.current.loss
 
 
-def _search(leaves: Leaves, values: Array, doubted: Array, rough: Array) -> Array:
+def _search(leaves: Leaves, values: Array, outputs: Iterable[OutputRepair]) -> Array:
     values = values.copy()
-    for output in np.flatnonzero(doubted).tolist():
-        own = leaves.output == output
-        values[own] = leaves.search(output, _SEARCH_TOLERANCE, values[own] if rough[output] else None).position
+    for each in outputs:
+        own = leaves.output == each.index
+        values[own] = leaves.search(each.index, _SEARCH_TOLERANCE, values[own] if each.rough else None).position
     return values
 
 

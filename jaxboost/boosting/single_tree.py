@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from jaxboost.cluster import ALONE
 from jaxboost.data.checks import read_scores
 from jaxboost.data.dataset import Dataset
 from jaxboost.model.model import Model
 from jaxboost.settings import read_settings
 from jaxboost.tree.backends.cpu.backend import CpuBackend
 from jaxboost.tree.builder import TreeBuilder
-from jaxboost.tree.statistics import plain_scale, totals_of, typical_rows
+from jaxboost.tree.statistics import plain_scale, totals_of, weight_profile
 
 _BOOSTING_ONLY = ("method", "n_estimators", "intercept", "hessian")
 
@@ -45,7 +46,10 @@ def fit_tree(X: Any, g: Any, h: Any, *, sample_weight: Any = None, **settings: A
         gh = gh[:, kept] * rows.targets.weights[:, None]
     gh, schema = np.ascontiguousarray(gh), rows.schema(chosen)
     n_values = n_outputs if settings.get("multi_strategy") != "one_output_per_tree" else 1
-    table, sizes = rows.binned(schema, chosen), plain_scale(totals_of(gh), typical_rows(rows.targets.weights, len(rows)))
+    table, sizes = (
+        rows.binned(schema, chosen),
+        plain_scale(totals_of(gh), weight_profile(rows.targets.weights, len(rows), ALONE).n_typical_rows),
+    )
     builder = TreeBuilder(CpuBackend(table, gh, n_values, chosen), table.bins, schema, n_values, chosen)
     grown = builder.grow(0, sizes, chosen.max_delta_step or np.inf)
     trees = [tree._replace(values=chosen.learning_rate * tree.values) for tree, _ in grown]

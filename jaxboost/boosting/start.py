@@ -8,12 +8,11 @@ from jaxboost.boosting.method import Method
 from jaxboost.data.dataset import Dataset
 from jaxboost.model.model import Model
 from jaxboost.native.threads import thread_count
-from jaxboost.objective.forms import RowForm
+from jaxboost.objective.backends.cpu.objective import CpuObjective
 from jaxboost.objective.intercept import fit_intercept
 from jaxboost.objective.loss import Loss
 from jaxboost.objective.objective import Objective
 from jaxboost.settings import Settings
-from jaxboost.tree.statistics import ABS_G
 
 
 def start_fit(
@@ -25,10 +24,11 @@ def start_fit(
     else:
         model = _resumable(init_model, loss, method, settings)
     table = model.schema.encode(rows.table) if model.trees else rows.table
-    objective = Objective(
+    objective = CpuObjective(
         loss, rows.targets, model.raw_scores(table, rows.offset, model.n_rounds), thread_count(settings.n_jobs)
     )
     objective.params |= model.params
+    objective.traced().require_dependence_on_f()
     if init_model is None:
         if not isinstance(settings.intercept, str):
             if np.shape(settings.intercept) not in ((), (loss.n_outputs,)):
@@ -45,8 +45,6 @@ def start_fit(
         }
         model = replace(model, param_history=constant)
     objective.refresh()
-    if isinstance(objective.form, RowForm) and not objective.current.totals[:, ABS_G].any():
-        objective.form.require_dependence_on_f()
     objective.require_finite(f"At the start (round {model.n_rounds})")
     return replace(model, link=loss.link, loss_name=loss.name, n_jobs=settings.n_jobs), objective
 

@@ -10,8 +10,9 @@ from jaxboost.data.binning import Bins, apply_bins
 from jaxboost.data.dataset import Dataset, Targets
 from jaxboost.model.links import Link, apply_link
 from jaxboost.model.model import Model
+from jaxboost.objective.backends.cpu.scores import Scores
 from jaxboost.objective.loss import Loss
-from jaxboost.objective.objective import Scores, Step
+from jaxboost.objective.objective import Step
 from jaxboost.tree.routing import find_leaves
 from jaxboost.tree.tree import Tree
 

@@ -22,17 +22,16 @@ def vote(leaves: Leaves) -> Array | None:
         winner = np.argmax(G.min(axis=0) + _ROUNDING * np.abs(G).max(axis=0) >= G, axis=0)
         votes, span, n_sides = (np.arange(len(G))[:, None] == winner).ravel().astype(np.float64), 1.0, len(G)
 
-    g, step = objective.gh[:, :, 0], leaves.spread(votes)
-    pull = np.abs(g).sum(axis=0) * (1.0 if leaves.in_bag is None else leaves.in_bag)
-    if not pull.any():
+    uphill, pull = objective.uphill_pull(leaves.spread(votes), leaves.in_bag)
+    if not pull:
         leaves.stop = "every row's weight has vanished"
         return None
-    err = pull[(g * step.values[:, step.leaves[0]]).sum(axis=0) > 0].sum() / pull.sum()
+    err = uphill / pull
     if err >= 1 - 1 / n_sides - _ROUNDING:
         leaves.stop = f"the best tree is no better than chance (err = {err:.3g})"
         return None
     if err == 0:  # the vote would be infinite; this one outweighs all that came before
-        size = (1 / span + 2 / span * np.abs(objective.raw()).max()) / rate
+        size = (1 / span + 2 / span * max(objective.cluster.gather(np.abs(objective.raw()).max()))) / rate
         leaves.stop = "a tree makes no mistakes (err = 0)"
     else:
         size = leaves.line_search(votes)

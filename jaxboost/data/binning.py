@@ -9,14 +9,14 @@ from jaxboost.arrays import Array
 from jaxboost.data.quantiles import CROWDED_SHARE, SPARE_BINS, column_thresholds, sample_rows
 from jaxboost.data.schema import Schema
 from jaxboost.data.tables import Table
-from jaxboost.native.instructions import STRETCH
+from jaxboost.native.instructions import COMPARED, STRETCH, count_at_most
 from jaxboost.native.jit import kernel
 from jaxboost.native.threads import thread_map
 from jaxboost.settings import MAX_BINS
 
 MAX_CELLS = 2**35
 _BLOCK_VALUES = 2**16
-_SEARCHES = 256  # binary searches advanced together
+_TILE = 256  # rows
 
 
 class Bins(NamedTuple):
@@ -54,7 +54,7 @@ def make_bins(schema: Schema, thresholds: Sequence[Array]) -> Bins:
     if n_bins.max() > MAX_BINS:
         name = schema.name(int(n_bins.argmax()))
         raise ValueError(f"Column {name!r} of X has more than {MAX_BINS - 1:,} distinct values. Set max_bin.")
-    starts = np.cumsum([0, *(1 << (count - 1).bit_length() for count in n_bins.tolist())])
+    starts = np.cumsum([0, *(max(1 << (count - 1).bit_length(), COMPARED) for count in n_bins.tolist())])
     edges = np.full(starts[-1], np.nan)
     edges[starts[:-1]] = -np.inf
     for start, cuts in zip(starts, thresholds, strict=False):
@@ -102,10 +102,10 @@ def _crowded_bin(codes: Array, n_bins: int) -> int:
 @kernel
 def _transpose(by_column: Array, crowded: Array, first_spare: Array, start: int, stop: int, by_row: Array) -> None:
     width = np.uint64(len(by_column))
-    for first in range(start, stop, _SEARCHES):
+    for first in range(start, stop, _TILE):
         for column in range(len(by_column)):
             codes, target = (
-                by_column[column][first : min(first + _SEARCHES, stop)],
+                by_column[column][first : min(first + _TILE, stop)],
                 by_row[first * len(by_column) + column :],
             )
             common, spare = crowded[column], first_spare[column]
@@ -136,30 +136,28 @@ def share_rows(n_rows: int, n_threads: int, least: int = 2048) -> list[range]:
 def binned_blocks(table: Table, bins: Bins, rows: range) -> Iterator[tuple[slice, Array]]:
     """Yield cache-sized blocks of rows with their bins, shape (n_columns, m)."""
     n_columns = len(bins.n_bins)
-    size, dtype = max(1, min(len(rows), max(_SEARCHES, _BLOCK_VALUES // n_columns))), bins.dtype
-    buffer, found = np.empty(n_columns * size), np.empty(_SEARCHES, np.uint32)
+    size, dtype = max(1, min(len(rows), max(_TILE, _BLOCK_VALUES // n_columns))), bins.dtype
+    buffer, guide = np.empty(n_columns * size), np.empty(COMPARED)
     for start in range(rows.start, rows.stop, size):
         count = min(size, rows.stop - start)
         block, codes = buffer[: n_columns * count].reshape(n_columns, count), np.empty((n_columns, count), dtype)
         table.read_block(start, block)
-        _search(block, bins.edges, bins.starts, codes, found)
+        _search(block, bins.edges, bins.starts, codes, guide)
         yield slice(start, start + count), codes
 
 
 @kernel
-def _search(block: Array, all_edges: Array, starts: Array, codes: Array, found: Array) -> None:
-    """Binary searches without branches, many in step so that their loads overlap."""
+def _search(block: Array, all_edges: Array, starts: Array, codes: Array, guide: Array) -> None:
+    """Compare each value with a few evenly spaced edges at once, and then with those between two of them."""
     for column in range(len(block)):
-        edges = all_edges[starts[column] : starts[column + 1]]
-        for first in range(0, block.shape[1], len(found)):
-            values, target = block[column][first : first + len(found)], codes[column][first:]
-            for row in range(len(values)):
-                found[row] = 0
-            step = len(edges) // 2
-            while step:
-                probes = edges[step - 1 :]
-                for row in range(len(values)):
-                    found[row] += step * (probes[found[row]] <= values[row])
+        edges, values, target = all_edges[starts[column] : starts[column + 1]], block[column], codes[column]
+        stride = max(len(edges) // COMPARED, COMPARED)
+        for index in range(COMPARED):
+            guide[index] = edges[min((index + 1) * stride, len(edges)) - 1]
+        for row in range(len(values)):
+            value, step = values[row], stride // 2
+            found = stride * count_at_most(guide, 0, value)
+            while step >= COMPARED:
+                found += step * (edges[found + step - 1] <= value)
                 step //= 2
-            for row in range(len(values)):
-                target[row] = found[row]
+            target[row] = found + count_at_most(edges, found, value)

@@ -46,6 +46,8 @@ def _read_series(series: Any) -> Column:
 
 
 def _read_labels(series: "nw.Series[Any]") -> Column:
+    if series.implementation.is_pandas() and hasattr(native := series.to_native().array, "codes"):
+        return Labels(native.codes.astype(np.intp), native.categories.tolist())  # far quicker than matching text
     present = series.drop_nulls()
     levels = present.unique().to_list()
     indices = np.full(len(series), -1)

@@ -20,10 +20,10 @@ from jaxboost.lab.curves import Curves
 from jaxboost.lab.findings import FAULT, NOTE, Examination, Finding
 from jaxboost.lab.plot import draw_curves
 from jaxboost.lab.report import Report, columns_of
+from jaxboost.objective.backends.cpu.objective import CpuObjective
 from jaxboost.objective.calling import Inputs, call_loss, inputs_of
 from jaxboost.objective.intercept import fit_intercept
 from jaxboost.objective.loss import Loss, as_loss
-from jaxboost.objective.objective import Objective
 
 _MAX_OUTPUTS = 4
 _LOG_REACH = 120.0  # how far to probe a score that is, or as a later output may be, a logarithm
@@ -155,9 +155,9 @@ def check_loss(
     return LossCheck(loss.name, findings, estimates, examinations[0])
 
 
-def _best_constant(loss: Loss, targets: Targets) -> tuple[Objective, Array | None, str]:
+def _best_constant(loss: Loss, targets: Targets) -> tuple[CpuObjective, Array | None, str]:
     """The objective at its intercept, or else what stood in the way."""
-    objective = Objective(loss, targets, np.zeros((loss.n_outputs, len(targets.y))), 1)
+    objective = CpuObjective(loss, targets, np.zeros((loss.n_outputs, len(targets.y))), 1)
     with warnings.catch_warnings():
         warnings.simplefilter("error", FitWarning)
         try:
@@ -219,7 +219,7 @@ def _stray_indices(loss: Loss, targets: Targets, start: Array, params: dict[str,
     )
 
 
-def _statistic(objective: Objective, intercept: Array) -> str:
+def _statistic(objective: CpuObjective, intercept: Array) -> str:
     """Name the intercept as a statistic of y."""
     y, weights, loss = objective.targets.y, objective.targets.weights, objective.loss
     if loss.n_outputs > 1 or loss.scope != "row" or y.ndim > 1:

@@ -8,8 +8,8 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.data.dataset import Targets
 from jaxboost.objective import autodiff
+from jaxboost.objective.backends.cpu.scores import Scores
 from jaxboost.objective.loss import Loss
-from jaxboost.objective.objective import Scores
 
 _COUPLED_ROWS, _COUPLED_CURVES = 24, 4
 _BISECTIONS = 50

@@ -8,10 +8,10 @@ from jaxboost.arrays import Array
 from jaxboost.data.dataset import Dataset
 from jaxboost.model.model import Model
 from jaxboost.native.threads import thread_count
+from jaxboost.objective.backends.cpu.objective import CpuObjective
 from jaxboost.objective.loss import Loss
-from jaxboost.objective.objective import Objective
 from jaxboost.settings import Settings, integer
-from jaxboost.tree.builder import find_leaves
+from jaxboost.tree.routing import find_leaves
 from jaxboost.tree.tree import Tree
 
 
@@ -23,12 +23,12 @@ class Replay:
         self.table, self._n_threads = rows.binned(model.schema, settings), thread_count(settings.n_jobs)
         self.weights = np.ones(len(rows)) if rows.targets.weights is None else rows.targets.weights
 
-    def before(self, index: int) -> Objective:
+    def before(self, index: int) -> CpuObjective:
         """The objective at the start of a round."""
         if not (accepted := integer(0, self.model.n_rounds - 1)).accepts(index):
             raise ValueError(f"round must be {accepted.words}, not {index!r}.")
         scores = self.model.raw_scores(self.model.schema.encode(self.rows.table), self.rows.offset, index)
-        objective = Objective(self.loss, self.rows.targets, scores, self._n_threads)
+        objective = CpuObjective(self.loss, self.rows.targets, scores, self._n_threads)
         objective.params = self.model.truncated(index).params
         objective.refresh()
         return objective

@@ -10,10 +10,11 @@ from jaxboost.arrays import Array
 from jaxboost.lab.canvas import panels
 from jaxboost.lab.replay import Replay
 from jaxboost.lab.report import Report, columns_of
-from jaxboost.lab.taylor_steps import leaf_probe
-from jaxboost.objective.objective import Objective
-from jaxboost.objective.passes import LOSS
+from jaxboost.objective.backends.cpu.objective import CpuObjective
+from jaxboost.objective.objective import Step
 from jaxboost.objective.search import Terms, minimise
+from jaxboost.objective.steps import leaf_probe
+from jaxboost.objective.terms import LOSS
 from jaxboost.settings import integer
 from jaxboost.tree.formulas import split_gain
 from jaxboost.tree.regularisation import least_cover, ridge
@@ -154,11 +155,11 @@ def _candidates(replay: Replay, members: Array, g: Array, h: Array) -> Iterator[
                 yield {"feature": name, "threshold": threshold, "missing_left": False}, (codes <= cut) & (codes > 0)
 
 
-def _least_losses(objective: Objective, members: Array, sides: Array, terms: Terms) -> Array:
+def _least_losses(objective: CpuObjective, members: Array, sides: Array, terms: Terms) -> Array:
     """The penalised loss under each packed partition, searching many at once on copies of the rows."""
     batch = max(1, min(len(sides), _BATCH_ROWS // len(members)))
     copies = np.tile(members, batch)
-    copied = Objective(
+    copied = CpuObjective(
         objective.loss, objective.targets.take(copies), objective.raw()[None, copies], objective.n_threads
     )
     copied.params, least = objective.params, []
@@ -166,9 +167,8 @@ def _least_losses(objective: Objective, members: Array, sides: Array, terms: Ter
         goes_left = np.unpackbits(
             np.resize(sides[first : first + batch], (batch, sides.shape[1])), axis=1, count=len(members)
         )
-        probe = leaf_probe(
-            copied, (2 * np.arange(batch)[:, None] + goes_left).astype(np.uint32).ravel(), np.arange(2 * batch)
-        )
+        leaves = (2 * np.arange(batch)[:, None] + goes_left).astype(np.uint32).reshape(1, -1)
+        probe = leaf_probe(copied, Step(leaves, np.zeros((1, 2 * batch))), 0, np.arange(2 * batch))
         w = minimise(probe, probe(np.zeros(2 * batch)), terms, tolerance=1e-13).position
         least.append((probe(w)[:, LOSS] + terms.ridge * w**2 / 2 + terms.l1 * np.abs(w)).reshape(batch, 2).sum(axis=1))
     return np.concatenate(least)[: len(sides)]

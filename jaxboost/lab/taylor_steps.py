@@ -10,9 +10,11 @@ from jaxboost.lab.canvas import panels
 from jaxboost.lab.replay import Replay
 from jaxboost.lab.report import Report
 from jaxboost.objective import autodiff
-from jaxboost.objective.objective import Objective, Scores, Step
-from jaxboost.objective.passes import CURVATURE, LOSS, SLOPE
-from jaxboost.objective.search import Probe, Terms, minimise
+from jaxboost.objective.backends.cpu.scores import Scores
+from jaxboost.objective.objective import Step
+from jaxboost.objective.search import Terms, minimise
+from jaxboost.objective.steps import leaf_probe
+from jaxboost.objective.terms import CURVATURE, LOSS, SLOPE
 from jaxboost.tree.formulas import leaf_value
 
 _ORDERS = {1: "first", 2: "second", 3: "third"}
@@ -24,17 +26,6 @@ def expand(scores: Scores, step: Array, weights: Array) -> Array:
     before, after, first, second, third = scores.per_row(autodiff.expansion, step)
     with np.errstate(all="ignore"):
         return weights * np.array([before - after, -first, -first - second / 2, -first - second / 2 - third / 6])
-
-
-def leaf_probe(objective: Objective, leaf: Array, nodes: Array) -> Probe:
-    """The sums in the given leaves, as a function of their values."""
-
-    def probe(values: Array) -> Array:
-        by_node = np.zeros((1, nodes.max() + 1))
-        by_node[0, nodes] = values
-        return objective.leaf_sums(Step(leaf[None], by_node), 0)[nodes]
-
-    return probe
 
 
 @dataclass(repr=False)
@@ -121,7 +112,7 @@ def leaf_steps(replay: Replay, index: int) -> LeafSteps:
     replay.require_one_score_per_row("leaf_steps")
     objective, ((_, tree, leaf),) = replay.before(index), replay.trees(index)
     nodes = np.flatnonzero(tree.is_leaf)
-    probe = leaf_probe(objective, leaf, nodes)
+    probe = leaf_probe(objective, Step(leaf[None], np.zeros((1, len(tree.nodes)))), 0, nodes)
     start = probe(np.zeros(len(nodes)))
     values = {
         "newton": leaf_value(start[:, SLOPE], start[:, CURVATURE], 0.0, (0.0, -np.inf, np.inf)),

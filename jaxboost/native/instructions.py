@@ -9,10 +9,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 
 _I32 = ir.IntType(32)
-STRETCH = 32
+STRETCH, DEALT, COMPARED = 32, 16, 16
 
 # In a kernel, `int` keeps an unsigned type, which then mixes with signed ones as a float.
 signed: Callable[[Any], int] = types.int64
@@ -44,6 +45,48 @@ def copy_stretch(_: Any, target: Any, target_index: Any, source: Any, source_ind
         builder.store(builder.load(of, align=1), to, align=1)
 
     return types.void(target, target_index, source, source_index), emit
+
+
+@intrinsic
+def deal(
+    _: Any, source: Any, at: Any, flags: Any, flags_at: Any, left: Any, left_at: Any, right: Any, right_at: Any
+) -> Any:
+    """Pack `DEALT` 32-bit integers into `right` where a flag byte is set, and else into `left`.
+
+    Returns how many went right. Both sides are overwritten for the whole length.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, flag_bytes = ir.VectorType(_I32, DEALT), ir.VectorType(ir.IntType(8), DEALT)
+        values = builder.load(element_address(context, builder, signature, args, 0, vector), align=1)
+        marks = builder.load(element_address(context, builder, signature, args, 2, flag_bytes), align=1)
+        for side, test in ((4, "=="), (6, "!=")):
+            chosen = builder.icmp_unsigned(test, marks, flag_bytes(None))
+            kind = ir.FunctionType(vector, [vector, chosen.type, vector])
+            compress = get_or_insert_function(builder.module, kind, f"llvm.experimental.vector.compress.v{DEALT}i32")
+            packed = builder.call(compress, [values, chosen, vector(ir.Undefined)])
+            builder.store(packed, element_address(context, builder, signature, args, side, vector), align=1)
+        return _count_true(builder, chosen)
+
+    return types.int64(source, at, flags, flags_at, left, left_at, right, right_at), emit
+
+
+@intrinsic
+def count_at_most(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """How many of `COMPARED` neighbouring floats are at most `value`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.DoubleType(), COMPARED)
+        floats = builder.load(element_address(context, builder, signature, args, kind=vector), align=8)
+        first = builder.insert_element(vector(None), args[2], _I32(0))
+        repeated = builder.shuffle_vector(first, first, ir.VectorType(_I32, COMPARED)(None))
+        return _count_true(builder, builder.fcmp_ordered("<=", floats, repeated))
+
+    return types.int64(array, index, types.float64), emit
+
+
+def _count_true(builder: Any, flags: Any) -> Any:
+    return builder.ctpop(builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64)))
 
 
 @intrinsic

@@ -44,11 +44,6 @@ def allocating_kernel(function: Function) -> Function:
     return _entry_point(function, _nrt=True)
 
 
-def summing_kernel(function: Function) -> Function:
-    """Compile a kernel whose sums may be regrouped, so that they vectorise."""
-    return _entry_point(function, fastmath={"reassoc"})
-
-
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call."""
     return numba.njit(function, no_cpython_wrapper=True, forceinline=False, **_OPTIONS)

@@ -10,9 +10,9 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.data.checks import require_all
+from jaxboost.objective.backends.cpu.scores import Scores
 from jaxboost.objective.inspection import scores_at
 from jaxboost.objective.loss import Loss, as_loss
-from jaxboost.objective.objective import Scores
 
 
 class _Bridge:

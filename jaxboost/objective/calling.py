@@ -60,20 +60,3 @@ def call_loss(loss: Loss, inputs: Inputs, params: Mapping[str, Array], f: jax.Ar
             f"for one {loss.scope}. Add its terms with jnp.sum."
         )
     return jnp.asarray(result, f.dtype)
-
-
-def require_dependence_on_f(loss: Loss, inputs: Inputs, f: Array) -> None:
-    """Refuse a function whose result is not computed from f."""
-    with jax.enable_x64(True):
-        jaxpr = jax.make_jaxpr(lambda f, inputs, params: call_loss(loss, inputs, params, f))(
-            f, inputs, loss.initial_params()
-        ).jaxpr
-    reached = {id(jaxpr.invars[0])}
-    for equation in jaxpr.eqns:
-        if any(id(operand) in reached for operand in equation.invars):
-            reached.update(map(id, equation.outvars))
-    if id(jaxpr.outvars[0]) not in reached:
-        raise ValueError(
-            f"The loss {loss.name} ignores f, so there is nothing to learn. "
-            "Its second argument is the prediction: (y - f) ** 2."
-        )

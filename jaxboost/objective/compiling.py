@@ -1,63 +1,77 @@
 """Compiling JAX functions in float64, never from a stale trace and never twice.
 
 `jax.jit` remembers a function by identity, so it misses a changed global and recompiles an
-identical lambda. Here each fit traces afresh, and the trace itself is the key.
+identical lambda. Here each fit traces the loss afresh, and the trace itself is the key.
 """
 
-import hashlib
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import jaxpr_as_fun
 
-_MAX_REMEMBERED = 256
-_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
-_executables: OrderedDict[bytes, Any] = OrderedDict()
-_lock = threading.Lock()
+from jaxboost.objective.tracing import digest_of_constants
+
+_MAX_REMEMBERED = 512
+_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
+_ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+_programs: OrderedDict[Hashable, Callable[..., Any]] = OrderedDict()
+_lock = threading.RLock()
 _first_process: dict[str, int] = {}
 
 
-def compile_for(function: Callable[..., Any], *args: Any) -> Callable[..., Any]:
-    """Compile `function` for arguments like `args`. The result returns read-only NumPy arrays."""
+def compile_for(
+    function: Callable[..., Any], *args: Any, known_as: Hashable = None, one_thread: bool = True
+) -> Callable[..., Any]:
+    """Compile `function` for the CPU and for arguments like `args`. The result returns read-only NumPy arrays.
+
+    `known_as` must determine the function; one that has been seen before is not even traced.
+    """
     if _first_process.setdefault("id", os.getpid()) != os.getpid():
         raise RuntimeError(
             "JAX would hang in this process, which was forked after a fit. "
             'Start workers with joblib or multiprocessing.get_context("spawn").'
         )
-    with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
-        traced = jax.jit(lambda *args: function(*args)).trace(*args)
-        key = _fingerprint(traced.jaxpr, f"{traced.in_tree} {traced.out_tree}")
-        with _lock:
-            executable = _executables.pop(key, None) or traced.lower().compile(_OPTIONS)
-            _executables[key] = executable
-            if len(_executables) > _MAX_REMEMBERED:
-                _executables.popitem(last=False)
+
+    def look_up_by_trace() -> Callable[..., Any]:
+        with jax.enable_x64(True):
+            jaxpr = jax.make_jaxpr(lambda *args: function(*args))(*args)
+        # The printed form is slow to make, but sees through nested calls.
+        return _remembered((str(jaxpr), digest_of_constants(jaxpr), one_thread), lambda: _program(jaxpr, one_thread))
+
+    if known_as is None:
+        return look_up_by_trace()
+    return _remembered((known_as, *((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(args))), look_up_by_trace)
+
+
+def _remembered(key: Hashable, make: Callable[[], Callable[..., Any]]) -> Callable[..., Any]:
+    with _lock:
+        program = _programs[key] = _programs.pop(key, None) or make()
+        if len(_programs) > _MAX_REMEMBERED:
+            _programs.popitem(last=False)
+        return program
+
+
+def _program(jaxpr: Any, one_thread: bool) -> Callable[..., Any]:
+    def evaluate(*args: Any) -> list[Any]:
+        first, *others = jaxpr_as_fun(jaxpr)(*jax.tree.leaves(args))
+        # XLA hands a program to another thread, which takes longer than a small one runs, unless it
+        # holds a host callback. This one is never made.
+        return [
+            jax.lax.cond(False, lambda: jax.pure_callback(np.copy, jax.typeof(first), first), lambda: first),
+            *others,
+        ]
+
+    on_cpu = jax.sharding.SingleDeviceSharding(jax.local_devices(backend="cpu")[0])
+    options = _OPTIONS | _ONE_THREAD if one_thread else _OPTIONS
+    compiled = jax.jit(evaluate, out_shardings=on_cpu, compiler_options=options)
 
     def run(*args: Any) -> list[Any]:
         with jax.enable_x64(True):
-            return [np.asarray(result) for result in executable(*args)]
+            return [np.asarray(result) for result in compiled(*args)]
 
     return run
-
-
-def _fingerprint(jaxpr: Any, structure: str) -> bytes:
-    digest = hashlib.sha256(f"{structure} {jaxpr}".encode())
-    for constant in _constants(jaxpr):  # the printed form abbreviates them
-        is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
-        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
-    return digest.digest()
-
-
-def _constants(item: Any) -> Iterator[Any]:
-    if isinstance(item, tuple | list):
-        for part in item:
-            yield from _constants(part)
-    elif hasattr(item, "eqns"):
-        yield from getattr(item, "consts", ())
-        for equation in item.eqns:
-            yield from (operand.val for operand in equation.invars if hasattr(operand, "val"))
-            yield from _constants(list(equation.params.values()))

@@ -1,7 +1,7 @@
 """Losses of a group of rows, or of all rows at once."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +12,8 @@ from jaxboost.data.checks import require_all
 from jaxboost.data.dataset import Targets
 from jaxboost.native.threads import thread_map
 from jaxboost.objective import autodiff
-from jaxboost.objective.calling import Inputs, call_loss, inputs_of, require_dependence_on_f
+from jaxboost.objective.calling import Inputs, call_loss, inputs_of
+from jaxboost.objective.compiling import compile_for
 from jaxboost.objective.forms import Form, Params, in_params
 from jaxboost.objective.loss import Loss
 from jaxboost.objective.padding import CannotPad, padded_version
@@ -48,8 +49,8 @@ class CoupledForm(Form):
         self._inputs = inputs_of(loss, targets)
         self._signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.n_rows, loss.n_outputs))
         example = self._order[self._starts[self._sizes.argmax()] :][: self._sizes.max()]
-        self._example = self._signs[example], self._take_inputs(example), self._signs[example]
-        require_dependence_on_f(loss, self._example[1], self._as_f(self._example[0]))
+        self._largest = self._signs[example], self._take_inputs(example), self._signs[example]
+        self._example = self._as_f(self._largest[0]), self._largest[1]
         self._padded: dict[Any, Callable[..., Any] | None] = {}
         self._stacks: dict[bool, list[Stack]] = {}
 
@@ -121,10 +122,13 @@ class CoupledForm(Form):
 
         return thread_map(evaluate, self._stacks[pad], self._n_threads)
 
+    def _compile(self, key: Hashable, function: Callable[..., Any], args: Any) -> Callable[..., list[Array]]:
+        return compile_for(function, *args, one_thread=self.loss.scope != "batch")
+
     def _try_padding(self, on_group: Callable[..., Any], params: Params) -> Callable[..., Any] | None:
         n_sizes = len(np.unique(self._sizes))
         try:
-            return padded_version(on_group, self._example, params) if n_sizes > _FEW_SIZES else None
+            return padded_version(on_group, self._largest, params) if n_sizes > _FEW_SIZES else None
         except CannotPad as reason:
             if n_sizes > _MANY_SIZES:
                 message = (

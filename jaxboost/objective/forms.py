@@ -17,9 +17,10 @@ from jax.flatten_util import ravel_pytree
 from jaxboost.arrays import Array, aligned_zeros
 from jaxboost.data.dataset import Targets
 from jaxboost.objective import autodiff
-from jaxboost.objective.calling import Inputs, call_loss, inputs_of, require_dependence_on_f
+from jaxboost.objective.calling import Inputs, inputs_of
 from jaxboost.objective.compiling import compile_for
 from jaxboost.objective.loss import Loss
+from jaxboost.objective.tracing import TracedLoss
 
 Params = Mapping[str, Array]
 
@@ -29,7 +30,9 @@ _MIN_CHUNK = 256
 
 
 class Form(ABC):
-    """A loss bound to its rows. `weights` has shape (n_chunks, chunk_size), and zeros as padding."""
+    """A loss bound to its rows. `weights` holds an array for each chunk, without its padding."""
+
+    _example: tuple[Array, Inputs]  # f and the inputs of one row, group or batch
 
     def __init__(self, loss: Loss, targets: Targets, chunk_size: int) -> None:
         self.loss, self.n_rows, self.chunk_size = loss, len(targets.y), chunk_size
@@ -41,7 +44,8 @@ class Form(ABC):
             ones[: rows.stop - rows.start] if targets.weights is None else targets.weights[rows] for rows in self.chunks
         ]
         self._compiled: dict[Hashable, Callable[..., list[Array]]] = {}
-        self._compiling = threading.Lock()
+        self._traced: TracedLoss | None = None
+        self._lock = threading.RLock()
 
     @abstractmethod
     def run(
@@ -57,12 +61,20 @@ class Form(ABC):
         """L, g and the h that trees are grown on."""
         return self.run(autodiff.diagonal, chunk, scores, params)
 
+    def traced(self, params: Params) -> TracedLoss:
+        """The loss, traced the first time that it is asked for."""
+        with self._lock:
+            self._traced = self._traced or TracedLoss(self.loss, *self._example, params)
+            return self._traced
+
     def _call(self, key: Hashable, function: Callable[..., Any], *args: Any) -> list[Array]:
         if key not in self._compiled:
-            with self._compiling:
-                if key not in self._compiled:
-                    self._compiled[key] = compile_for(function, *args)
+            with self._lock:
+                self._compiled[key] = self._compiled.get(key) or self._compile(key, function, args)
         return self._compiled[key](*args)
+
+    @abstractmethod
+    def _compile(self, key: Hashable, function: Callable[..., Any], args: Any) -> Callable[..., list[Array]]: ...
 
 
 def in_params(total: Callable[[Params], jax.Array], params: Params) -> tuple[jax.Array, ...]:
@@ -80,11 +92,7 @@ class RowForm(Form):
         super().__init__(loss, targets, _standard_size(-(-n_rows // n_chunks)))
         inputs = inputs_of(loss, targets)
         self._inputs = [jax.tree.map(partial(self._padded, rows), inputs) for rows in self.chunks]
-
-    def require_dependence_on_f(self) -> None:
-        """Refuse a loss that ignores f. Worth a trace only once every g has come out as zero."""
-        first_row = jax.tree.map(lambda column: column[0], self._inputs[0])
-        require_dependence_on_f(self.loss, first_row, np.zeros(self.loss.n_outputs).squeeze())
+        self._example = np.zeros(loss.n_outputs).squeeze(), jax.tree.map(lambda column: column[0, ...], inputs)
 
     def _padded(self, rows: slice, column: Array) -> Array:
         """Padding repeats the first row, so that it is as valid as any."""
@@ -99,30 +107,34 @@ class RowForm(Form):
     def run(
         self, derivative: autodiff.Derivative, chunk: int, scores: Array, params: Params, *directions: Array
     ) -> list[Array]:
-        return self._call(
-            (derivative, *map(np.ndim, directions)),
-            partial(self._on_rows, derivative),
-            scores,
-            self._inputs[chunk],
-            params,
-            *directions,
-        )
+        def evaluate(params: Params, *rows: Any) -> Any:
+            return on_rows(self.traced(params), derivative, params, *rows)
+
+        key = derivative, *(direction.ndim for direction in directions)
+        return self._call(key, evaluate, params, scores, self._inputs[chunk], *directions)
 
     def by_params(self, chunk: int, scores: Array, params: Params) -> list[Array]:
-        def differentiate(scores: Any, inputs: Inputs, params: Params, weights: Any) -> Any:
-            return in_params(lambda params: weights @ self._on_rows(autodiff.value, scores, inputs, params)[0], params)
+        def differentiate(params: Params, weights: Any, *rows: Any) -> Any:
+            traced = self.traced(params)
+            return in_params(lambda params: weights @ on_rows(traced, autodiff.value, params, *rows)[0], params)
 
         weights = np.pad(self.weights[chunk], (0, self.chunk_size - len(self.weights[chunk])))
-        return self._call("params", differentiate, scores, self._inputs[chunk], params, weights)
+        return self._call("params", differentiate, params, weights, scores, self._inputs[chunk])
 
-    def _on_rows(
-        self, derivative: autodiff.Derivative, scores: Any, inputs: Inputs, params: Params, *directions: Any
-    ) -> Any:
-        def on_row(f: jax.Array, inputs: Inputs, *directions: Any) -> Any:
-            return derivative(lambda f: call_loss(self.loss, inputs, params, jnp.squeeze(f)), f, *directions)
+    def _compile(self, key: Hashable, function: Callable[..., Any], args: Any) -> Callable[..., list[Array]]:
+        return compile_for(function, *args, known_as=(self.traced(args[0]).signature, key))
 
-        in_axes = (1, 0, *(1 if direction.ndim == 2 else None for direction in directions))
-        return jax.vmap(on_row, in_axes, out_axes=-1)(scores, inputs, *directions)
+
+def on_rows(
+    loss: TracedLoss, derivative: autodiff.Derivative, params: Params, scores: Any, inputs: Inputs, *directions: Any
+) -> Any:
+    """Apply a function from `autodiff` to each row of `scores`, shape (n_outputs, n_rows)."""
+
+    def on_row(f: jax.Array, inputs: Inputs, *directions: Any) -> Any:
+        return derivative(lambda f: loss(jnp.squeeze(f), inputs, params), f, *directions)
+
+    in_axes = (1, 0, *(1 if direction.ndim == 2 else None for direction in directions))
+    return jax.vmap(on_row, in_axes, out_axes=-1)(scores, inputs, *directions)
 
 
 def _standard_size(n_rows: int) -> int:

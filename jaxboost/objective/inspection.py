@@ -10,8 +10,8 @@ from jaxboost.data.checks import read_scores
 from jaxboost.data.dataset import read_targets
 from jaxboost.native.threads import thread_count
 from jaxboost.objective import autodiff
+from jaxboost.objective.backends.cpu.scores import Scores
 from jaxboost.objective.loss import Loss, as_loss
-from jaxboost.objective.objective import Scores
 
 
 def scores_at(

@@ -7,15 +7,15 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.errors import FitWarning
 from jaxboost.objective.objective import Objective
-from jaxboost.objective.passes import ABS_SLOPE, SLOPE
 from jaxboost.objective.search import Terms, minimise, settle_plateaus
 from jaxboost.objective.steps import improve_params, line_search
-from jaxboost.tree.statistics import ABS_G, SUM_G
+from jaxboost.objective.terms import ABS_SLOPE, CURVATURE, SLOPE
+from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, SUM_G
 
 _MAX_SWEEPS = 30
 _MAX_JOINT_STEPS = 20
 _SETTLED = 1e-9  # of Σ|g|
-_SAMPLE_ROWS = 50_000
+_SAMPLE_ROWS = 10_000
 
 
 def fit_intercept(objective: Objective) -> Array:
@@ -38,7 +38,7 @@ def fit_intercept(objective: Objective) -> Array:
             before.loss
         ):
             break
-    if endless.all() and np.ptp(objective.targets.y) and objective.n_outputs == 1:
+    if endless.all() and objective.n_outputs == 1 and _labels_vary(objective):
         # As for soft Dice: the best constant saturates, and trees could not get away from it.
         objective.refresh(objective.constant_step(-intercept))
         return np.zeros(1)
@@ -54,8 +54,7 @@ def fit_intercept(objective: Objective) -> Array:
 
 def _best_start(objective: Objective) -> Array:
     """Of a few natural constants, the one of least loss, so that a flat or bumpy loss starts well."""
-    stride = -(-objective.n_rows // _SAMPLE_ROWS)
-    y, offset = objective.targets.y[::stride], objective.raw()[::stride]
+    y, offset = (objective.cluster.sample(rows, _SAMPLE_ROWS) for rows in (objective.targets.y, objective.raw()))
     y, offset = y.reshape(len(y), -1), offset.reshape(len(y), -1)
     residuals = y - offset if y.shape == offset.shape else y[:, :1] - offset
     typical = np.quantile(residuals, [0.5, 0.25, 0.75], axis=0)
@@ -63,11 +62,16 @@ def _best_start(objective: Objective) -> Array:
     # The last two are for a loss that is undefined at zero, or at the labels themselves.
     candidates = [zero, *typical, residuals.mean(axis=0), ones]
     best, least = zero, np.inf
-    for candidate in candidates:
+    for candidate in map(np.array, dict.fromkeys(map(tuple, candidates))):
         proposal = objective.propose(objective.constant_step(candidate))
         if proposal.is_finite and proposal.loss < least - 1e-9 * abs(proposal.loss):
             best, least = candidate, proposal.loss
-    return best.copy()
+    return best
+
+
+def _labels_vary(objective: Objective) -> bool:
+    y = objective.targets.y
+    return bool(np.ptp(objective.cluster.gather([y.min(), y.max()])))
 
 
 def _search_output(objective: Objective, output: int) -> tuple[float, bool]:
@@ -80,7 +84,8 @@ def _search_output(objective: Objective, output: int) -> tuple[float, bool]:
     if objective.loss.scope != "row" and abs(first[0, SLOPE]) <= _SETTLED * first[0, ABS_SLOPE]:
         return 0.0, False  # as for a ranking loss, which no constant changes
     minimum = minimise(probe, first, terms)
-    move = minimum.position if minimum.endless else settle_plateaus(probe, minimum.position, terms, (-1, 1))
+    is_unique = minimum.endless or minimum.last[0, CURVATURE] > 0
+    move = minimum.position if is_unique else settle_plateaus(probe, minimum.position, terms, (-1, 1))
     objective.refresh(objective.constant_step(move * unit))
     return float(move[0]), minimum.endless
 
@@ -89,8 +94,9 @@ def _step_jointly(objective: Objective) -> Array:
     """Diagonal Newton steps while they work well, which spares many outputs a search each."""
     moved, last_gain = np.zeros(objective.n_outputs), np.inf
     for _ in range(_MAX_JOINT_STEPS):
-        G, H = objective.gh[:, :, 0].sum(axis=1), objective.gh[:, :, 1].sum(axis=1)
-        if not np.all((H > 0) & (np.inf > H)) or np.all(np.abs(G) <= _SETTLED * objective.current.totals[:, ABS_G]):
+        totals = objective.current.totals
+        G, H = totals[:, SUM_G], 2 * totals[:, POSITIVE_H] - totals[:, ABS_H]
+        if not np.all(H > 0) or np.all(np.abs(G) <= _SETTLED * totals[:, ABS_G]):
             break
         if (gain := G @ (G / H)) > last_gain / 2:
             break

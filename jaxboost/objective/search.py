@@ -13,9 +13,9 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.errors import FitError
 from jaxboost.native.jit import inline, kernel, subroutine
-from jaxboost.objective.passes import ABS_SLOPE, CURVATURE, LOSS, SLOPE
+from jaxboost.objective.terms import ABS_SLOPE, CURVATURE, LOSS, SLOPE
 
-Probe = Callable[[Array], Array]  # positions (n,) to sums (n, passes.N_SUMS)
+Probe = Callable[[Array], Array]  # positions (n,) to sums (n, N_SUMS)
 
 _MAX_PASSES = 300
 _PRECISION = 1e-13

@@ -1,15 +1,27 @@
 """Steps that move all outputs, or the loss's parameters, together."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.errors import FitError
 from jaxboost.objective.objective import Objective, Step
-from jaxboost.objective.search import Minimum, Terms, minimise
+from jaxboost.objective.search import Minimum, Probe, Terms, minimise
+
+
+def leaf_probe(objective: Objective, zeros: Step, output: int, nodes: Array, in_bag: Any = None) -> Probe:
+    """The sums in some leaves of one output, as a function of their values. `zeros` is overwritten."""
+
+    def probe(values: Array) -> Array:
+        zeros.values[output, nodes] = values
+        return objective.leaf_sums(zeros, output, in_bag)[nodes]
+
+    return probe
 
 
 def line_search(
-    objective: Objective, step: Step, in_bag: Array | None = None, tolerance: float = 0.0, guess: float = 0.0
+    objective: Objective, step: Step, in_bag: Any = None, tolerance: float = 0.0, guess: float = 0.0
 ) -> Minimum:
     """Find the one multiple of a step that minimises the true loss."""
 
@@ -52,18 +64,8 @@ def improve_params(objective: Objective) -> None:
 
     def along(level: Array, gradient: Array, hessian: Array) -> Array:
         with np.errstate(all="ignore"):  # the search backs away from what is not finite
-            return np.array(
-                [
-                    [
-                        level,
-                        gradient @ direction,
-                        direction @ hessian @ direction,
-                        np.abs(gradient * direction).sum(),
-                        0,
-                        0,
-                    ]
-                ]
-            )
+            slopes = gradient * direction
+            return np.array([[level, slopes.sum(), direction @ hessian @ direction, np.abs(slopes).sum()]])
 
     def probe(multiple: Array) -> Array:
         move(multiple)

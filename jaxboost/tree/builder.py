@@ -17,7 +17,7 @@ from jaxboost.tree.sampling import Bag
 from jaxboost.tree.statistics import N_TOTALS, Scale
 from jaxboost.tree.tree import NODE, Tree
 
-_FIRST_CAPACITY = 255
+_LIKELY_DEPTH = 10  # a larger tree is grown again, with more room
 
 
 class Grown(NamedTuple):
@@ -48,7 +48,8 @@ class TreeBuilder:
         policy["pre_stopping"] = settings.pruning == "pre"
         policy["ridge_rows"], policy["ridge"] = ridge(settings, backend.n_rows)
         policy["child_rows"], policy["child"] = least_cover(settings, backend.n_rows)
-        self._allocate(_FIRST_CAPACITY)
+        likely_leaves = min(2 * policy["max_leaves"], 2 ** min(policy["max_depth"], _LIKELY_DEPTH))
+        self._allocate(2 * int(likely_leaves))
 
     def grow(self, round_index: int, sizes: Scale, max_step: float, gain_unit: float = 1.0) -> list[Grown]:
         """Grow a round's trees. Random draws depend on the seed and the round alone.
@@ -66,7 +67,7 @@ class TreeBuilder:
         self._policy[0]["tree"] = index
         while True:
             self.backend.grow()
-            n_nodes, _, out_of_nodes = self._tally.item()
+            n_nodes, *_, out_of_nodes = self._tally.item()
             if not out_of_nodes:
                 break
             self._allocate(4 * len(self._harvest.nodes))
@@ -77,7 +78,7 @@ class TreeBuilder:
     def _allocate(self, capacity: int) -> None:
         bins, n_values = self._bins, self.n_values
         n_bytes = -(-int(bins.n_bins.max(where=bins.categorical, initial=0)) // 8)
-        n_lanes, self._tally = 1 if self.settings.max_leaves else self.backend.n_lanes, np.zeros(1, TALLY)
+        self._tally = np.zeros(1, TALLY)
         growth = Growth(
             policy=self._policy,
             sizes=self._sizes,
@@ -92,7 +93,7 @@ class TreeBuilder:
             right_bins=np.zeros((capacity, n_bytes), np.uint8),
             open=np.zeros(capacity, np.int64),
             in_tree=np.zeros(len(bins.n_bins), bool),
-            allowed=np.zeros((2 * n_lanes, len(bins.n_bins)), bool),
+            allowed=np.zeros((2 * self.backend.n_lanes, len(bins.n_bins)), bool),
         )
         self._harvest = Harvest(
             nodes=np.zeros(capacity, NODE),

@@ -46,9 +46,9 @@ def _leaf_fraction(G: Any, H: Any, reg_lambda: Any, limits: Limits) -> tuple[Any
 def _score_fraction(G: Any, H: Any, reg_lambda: Any, limits: Limits) -> tuple[Any, Any]:
     """Twice Gw + ½(H+λ)w² + α|w| at the leaf's value w, as a fraction."""
     pull, curvature = _leaf_fraction(G, H, reg_lambda, limits)
-    numerator = pull * (2 * G + pull)
-    if limits is not None:
-        numerator = numerator + 2 * limits[0] * abs(pull)
+    numerator = pull * G
+    if limits is not None:  # or else pull is −G
+        numerator = pull * (2 * G + pull) + 2 * limits[0] * abs(pull)
     return numerator, curvature
 
 

@@ -3,9 +3,14 @@
 The grower never sees a row. A backend drives it, through one or more lanes that work side by side::
 
     plant(growth)
-    # find the root's best split, and offer(growth, 0)
+    # find the root's best split
+    take_in(growth, NONE)
     while (node := split_next(growth, lane)) != NONE:
-        # partition the node; find the best split of each wanted child, and offer it
+        # partition the node, and find the best split of each wanted child
+        take_in(growth, node)
+
+Rationed leaves go to the best splits, in order. Lanes may try the runners-up meanwhile, but a
+split counts only once it is the best, so the tree does not depend on the lanes.
 """
 
 from typing import Any
@@ -24,7 +29,7 @@ def plant(growth: Growth) -> None:
     """Start a new tree, whose root waits for a split."""
     choose_units(growth)
     policy, tally = growth.policy[0], growth.tally[0]
-    tally.n_nodes, tally.n_open, tally.out_of_nodes = 1, 0, False
+    tally.n_nodes, tally.n_leaves, tally.n_open, tally.out_of_nodes = 1, 1, 0, False
     seed = policy.round_seed + np.uint64(1 + policy.tree)
     for column in range(len(growth.in_tree)):
         growth.in_tree[column] = True
@@ -32,53 +37,86 @@ def plant(growth: Growth) -> None:
     for output in range(len(growth.outputs)):
         growth.bounds[0, output, 0], growth.bounds[0, output, 1] = -policy.max_step, policy.max_step
     root = growth.nodes[0]
-    root.left, root.gain, root.parent, root.depth = 0, 0.0, -1, 0
+    root.left, root.gain, root.parent, root.depth, root.explored = 0, 0.0, NONE, 0, False
     root.seed, root.wanted, root.seat = scramble(seed, -2), True, 0
     _allow_columns(growth, root)
 
 
 @subroutine
-def offer(growth: Growth, node: int) -> None:
-    """Take in a node's best split. When leaves are rationed, the best of all stays on top."""
-    policy, tally, gain = growth.policy[0], growth.tally[0], growth.nodes[node].gain
-    if not gain > (growth.state[0].gamma if policy.pre_stopping else 0.0):
-        return
-    position = tally.n_open
-    if policy.max_leaves != UNLIMITED:  # older nodes win ties, rounding aside
-        while position and growth.nodes[growth.open[position - 1]].gain >= gain * (1 - 1e-9):
-            growth.open[position] = growth.open[position - 1]
-            position -= 1
-    growth.open[position] = node
-    tally.n_open += 1
+def take_in(growth: Growth, parent: int) -> None:
+    """Note that the best splits of a node's children have been found, or the root's if it is NONE."""
+    nodes, tally = growth.nodes, growth.tally[0]
+    if parent == NONE:
+        _offer(growth, np.int64(0))
+    elif not _is_rationed(growth):
+        _keep_split(growth, parent)
+    else:
+        nodes[parent].explored = True
+        while tally.n_open and _room(growth) and nodes[growth.open[tally.n_open - 1]].explored:
+            tally.n_open -= 1
+            _keep_split(growth, growth.open[tally.n_open])
+
+
+@subroutine
+def next_position(growth: Growth, lane: int) -> int:
+    """Where in `open` the next node for a lane is, or NONE."""
+    tally = growth.tally[0]
+    if tally.out_of_nodes or not tally.n_open:
+        return NONE
+    for position in range(tally.n_open - 1, max(tally.n_open - _room(growth), 0) - 1, -1):
+        node = growth.nodes[growth.open[position]]
+        # Where order cannot change the tree, a lane goes deep into its own subtree, which keeps few histograms alive.
+        if node.left == 0 if _is_rationed(growth) else node.seat // 2 == lane:
+            return position
+    return NONE if _is_rationed(growth) else 0
 
 
 @subroutine
 def split_next(growth: Growth, lane: int) -> int:
-    """Make a split, and return its node, or NONE. The lane's last children must have been offered.
-
-    Rationed leaves have one lane. Otherwise order cannot change the tree, so a lane goes deep into
-    its own subtree, which keeps few histograms alive, and then takes the oldest node of another.
-    """
-    tally = growth.tally[0]
-    tally.out_of_nodes |= tally.n_open > 0 and _has_room(growth) and tally.n_nodes + 2 > len(growth.nodes)
-    if tally.out_of_nodes or not _has_room(growth):
-        tally.n_open = 0
-    if not tally.n_open:
+    """Make a split, and return its node, or NONE. The lane's last node must have been taken in."""
+    tally, position = growth.tally[0], next_position(growth, lane)
+    tally.out_of_nodes |= position != NONE and tally.n_nodes + 2 > len(growth.nodes)
+    if position == NONE or tally.out_of_nodes:
         return NONE
-    tally.n_open -= 1
-    position = tally.n_open
-    while position and growth.nodes[growth.open[position]].seat // 2 != lane:
-        position -= 1
     node = growth.open[position]
-    for later in range(position, tally.n_open):
-        growth.open[later] = growth.open[later + 1]
+    if not _is_rationed(growth):
+        tally.n_open -= 1
+        for later in range(position, tally.n_open):
+            growth.open[later] = growth.open[later + 1]
     _split(growth, node, lane)
     return node
 
 
 @inline
-def _has_room(growth: Growth) -> bool:
-    return (growth.tally[0].n_nodes + 1) // 2 < growth.policy[0].max_leaves
+def _is_rationed(growth: Growth) -> bool:
+    return growth.policy[0].max_leaves != UNLIMITED
+
+
+@inline
+def _room(growth: Growth) -> int:
+    return growth.policy[0].max_leaves - growth.tally[0].n_leaves
+
+
+@inline
+def _keep_split(growth: Growth, node: int) -> None:
+    growth.tally[0].n_leaves += 1
+    for side in range(2):
+        _offer(growth, np.int64(growth.nodes[node].left) + side)
+
+
+@subroutine
+def _offer(growth: Growth, node: int) -> None:
+    """Open a node if its split is worth making. With rationed leaves, the best stays on top."""
+    tally, gain = growth.tally[0], growth.nodes[node].gain
+    if not gain > (growth.state[0].gamma if growth.policy[0].pre_stopping else 0.0):
+        return
+    position = tally.n_open
+    # Older nodes win ties, rounding aside.
+    while _is_rationed(growth) and position and growth.nodes[growth.open[position - 1]].gain >= gain * (1 - 1e-9):
+        growth.open[position] = growth.open[position - 1]
+        position -= 1
+    growth.open[position] = node
+    tally.n_open += 1
 
 
 @subroutine
@@ -97,9 +135,9 @@ def _split(growth: Growth, node: int, lane: int) -> None:
         for output in range(len(growth.outputs)):
             cover += sums[left + side, 0, output, 1] * growth.outputs[output].cover_per_h
         child = growth.nodes[left + side]
-        child.left, child.gain, child.parent, child.depth = 0, 0.0, node, parent.depth + 1
+        child.left, child.gain, child.parent, child.depth, child.explored = 0, 0.0, node, parent.depth + 1, False
         child.seed, child.seat = scramble(parent.seed, -3 - side), 2 * lane + side
-        may_split = child.depth < growth.policy[0].max_depth and _has_room(growth)
+        may_split = child.depth < growth.policy[0].max_depth and _room(growth) > 1
         child.wanted = may_split and cover >= 2 * growth.state[0].min_cover
         if child.wanted:
             _allow_columns(growth, child)

@@ -18,6 +18,7 @@ GROWING_NODE = np.dtype(
         ("depth", np.int64),
         ("seed", np.uint64),  # a hash of the path, so draws do not depend on node numbers
         ("wanted", np.bool_),  # whether the backend should look for a split
+        ("explored", np.bool_),  # whether its children's splits are known
         ("seat", np.int64),  # twice the lane that made the node, plus its side
         *((name, NODE[name]) for name in NODE.names or ()),  # last, or Numba takes this for a subtype
     ],
@@ -51,7 +52,9 @@ STATE = np.dtype(
         ("min_cover", np.float64),
     ]
 )
-TALLY = np.dtype([("n_nodes", np.int64), ("n_open", np.int64), ("out_of_nodes", np.bool_)], align=True)
+TALLY = np.dtype(
+    [("n_nodes", np.int64), ("n_leaves", np.int64), ("n_open", np.int64), ("out_of_nodes", np.bool_)], align=True
+)
 OUTPUT = np.dtype(
     [
         ("reg_lambda", np.float64),
@@ -78,7 +81,7 @@ class Growth(NamedTuple):
     sums: Array  # (capacity, 2, K, 2): (G, H) of the node, and of its best split's left side
     bounds: Array  # (capacity, K, 2): the lowest and highest leaf value
     right_bins: Array  # (capacity, n_bytes), as in Tree
-    open: Array  # (capacity,): a stack of nodes whose split is known but not yet made
+    open: Array  # (capacity,): a stack of nodes whose split is known but not yet part of the tree
     in_tree: Array  # (n_columns,): the columns drawn for the tree
     allowed: Array  # (2 * n_lanes, n_columns): those that each seat's node may split on
 

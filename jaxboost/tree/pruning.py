@@ -54,8 +54,11 @@ def harvest(growth: Growth, tree: Harvest) -> None:
 def _prune(growth: Growth) -> None:
     """Undo splits that gain no more than γ, from the bottom up."""
     nodes, tally = growth.nodes, growth.tally[0]
+    for position in range(tally.n_open):  # tried, but there was no room
+        nodes[growth.open[position]].left = 0
     for index in range(tally.n_nodes - 1, -1, -1):
         node, left = nodes[index], np.int64(nodes[index].left)
         if left and node.gain <= growth.state[0].gamma and nodes[left].left == 0 and nodes[left + 1].left == 0:
             node.left = 0
-            tally.n_nodes -= 2
+            tally.n_leaves -= 1
+    tally.n_nodes, tally.n_open = 2 * tally.n_leaves - 1, 0

@@ -9,7 +9,7 @@ from jaxboost.arrays import Array
 from jaxboost.native.instructions import signed
 from jaxboost.native.jit import formula, inline, kernel, subroutine, where
 
-_SWAPS = 12
+_SWAPS = 10
 
 
 @inline
@@ -42,15 +42,14 @@ class Bag(NamedTuple):
 
     n_rows: int
     size: int
-    pivots: tuple[int, ...]
-    multipliers: tuple[int, ...]
+    pivots: Array  # (_SWAPS,)
+    multipliers: Array
 
     @classmethod
     def draw(cls, n_rows: int, share: float, seed: int) -> "Bag":
         """A random bag."""
-        bits = np.frombuffer(hashlib.shake_128(b"%d" % seed).digest(16 * _SWAPS), "<u8").tolist()
-        pivots, multipliers = (each % n_rows for each in bits[:_SWAPS]), (each >> 32 | 1 for each in bits[_SWAPS:])
-        return cls(n_rows, max(1, int(share * n_rows + 0.5)), tuple(pivots), tuple(multipliers))
+        bits = np.frombuffer(hashlib.shake_128(b"%d" % seed).digest(8 * _SWAPS), "<u4").astype(np.int64)
+        return cls(n_rows, max(1, int(share * n_rows + 0.5)), bits[:_SWAPS] * n_rows >> 32, bits[_SWAPS:] | 1)
 
 
 @formula

@@ -1,39 +1,43 @@
 """Totals of g and h, from which the builder takes its scale."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.native.jit import summing_kernel
+from jaxboost.cluster import Cluster
+from jaxboost.native.jit import allocating_kernel, formula, where
+from jaxboost.native.sums import add_to, plus
 
 # Columns of a totals array, shape (n_outputs, N_TOTALS)
 SUM_G, ABS_G, ABS_H, SQUARED_G, SQUARED_H, G_TIMES_H, POSITIVE_H, N_NONPOSITIVE_H = range(N_TOTALS := 8)
+NO_TOTALS = (0.0,) * N_TOTALS
+_SAMPLE_ROWS = 50_000
 
 
-@summing_kernel
-def add_totals(gh: Array, start: int, stop: int, totals: Array) -> None:
-    """Add rows `start:stop` of `gh`, flattened to shape (n_outputs, 2 * n_rows), to `totals`."""
-    for output in range(len(gh)):
-        pairs = gh[output][2 * start :]
-        sum_g = abs_g = abs_h = squared_g = squared_h = g_times_h = positive_h = n_nonpositive = 0.0
-        for row in range(stop - start):
-            g, h = pairs[2 * row], pairs[2 * row + 1]
-            sum_g, abs_g, abs_h, squared_g = sum_g + g, abs_g + abs(g), abs_h + abs(h), squared_g + g * g
-            usable_h = h if (h > 0) & (h < np.inf) else 0.0
-            positive_h, squared_h = positive_h + usable_h, squared_h + usable_h * usable_h
-            g_times_h += g * usable_h
-            n_nonpositive += 1.0 if h <= 0 else 0.0
-        for column, total in enumerate(
-            (sum_g, abs_g, abs_h, squared_g, squared_h, g_times_h, positive_h, n_nonpositive)
-        ):
-            totals[output, column] += total
+@formula
+def usable(h: Any) -> Any:
+    """h where it is positive and finite, and else zero."""
+    return where((h > 0) & (h < math.inf), h, 0.0)
 
 
+@formula
+def total_terms(g: Any, h: Any) -> tuple[Any, ...]:
+    """What one row adds to the totals."""
+    positive = usable(h)
+    return g, abs(g), abs(h), g * g, positive * positive, g * positive, positive, where(h <= 0, 1.0, 0.0)
+
+
+@allocating_kernel
 def totals_of(gh: Array) -> Array:
-    """Return the totals of all rows, shape (n_outputs, N_TOTALS)."""
+    """The totals of `gh`, shape (n_outputs, n_rows, 2)."""
     totals = np.zeros((len(gh), N_TOTALS))
-    add_totals(gh.reshape(len(gh), -1), 0, gh.shape[1], totals)
+    for output in range(len(gh)):
+        pairs, sums = gh[output].ravel(), NO_TOTALS
+        for row in range(gh.shape[1]):
+            sums = plus(sums, total_terms(pairs[2 * row], pairs[2 * row + 1]))
+        add_to(totals[output], sums)
     return totals
 
 
@@ -46,14 +50,29 @@ class Scale(NamedTuple):
 
 
 def plain_scale(totals: Array, n_typical_rows: float) -> Scale:
-    """The scale in which both settings are relative to the mean h; see `typical_rows`."""
+    """The scale in which both settings are relative to the mean h."""
     mean_h = totals[:, POSITIVE_H] / n_typical_rows
-    return Scale(totals, mean_h, mean_h.copy())
+    return Scale(totals, mean_h, mean_h)
 
 
-def typical_rows(weights: Array | None, n_rows: int) -> float:
-    """The total weight, counted in rows of typical weight, so that a few heavy rows do not set the scale."""
-    return n_rows if weights is None else max(n_rows, float(weights.sum() / np.quantile(weights, 0.8)))
+class WeightProfile(NamedTuple):
+    """How the weights of all rows are spread."""
+
+    total: float
+    n_typical_rows: float  # the total in rows of typical weight, so that a few heavy rows do not set the scale
+    concentration: float
+
+
+def weight_profile(own_weights: Array | None, n_rows: int, cluster: Cluster) -> WeightProfile:
+    """Describe the weights, of which this process holds some."""
+    if own_weights is None:
+        return WeightProfile(float(n_rows), float(n_rows), 1.0)
+    total, typical = (
+        float(cluster.total(own_weights.sum())),
+        np.quantile(cluster.sample(own_weights, _SAMPLE_ROWS), 0.8),
+    )
+    squares = cluster.total(np.square(own_weights / total).sum())
+    return WeightProfile(total, max(n_rows, float(total / typical)), float(n_rows * squares))
 
 
 def concentration(sum_of_squares: float, total: float, n_rows: int) -> float:

@@ -18,9 +18,9 @@ from jaxboost.tree.backends.cpu.tasks import FILL, FILL_AND_SCAN, PARTITION, ROU
 from jaxboost.tree.backends.cpu.team import SPINS_PER_YIELD, lock, run_phase, unlock, work_for
 from jaxboost.tree.backends.cpu.workspace import (
     GROWER_LOCK,
+    HAS_WORK,
     LEFT_END,
     N_IDLE,
-    N_OPEN,
     N_OWNERS,
     NODE,
     RIGHT_START,
@@ -32,7 +32,7 @@ from jaxboost.tree.backends.cpu.workspace import (
     Workspace,
     allocate,
 )
-from jaxboost.tree.grower import offer, plant, split_next
+from jaxboost.tree.grower import next_position, plant, split_next, take_in
 from jaxboost.tree.growth import NONE, Growth
 from jaxboost.tree.pruning import Harvest, harvest
 from jaxboost.tree.sampling import Bag, list_rows, mark_rows
@@ -88,10 +88,10 @@ def _take_part(work: Workspace, n_calls: Array, call: int, thread: int) -> None:
 
 @spliced
 def _prepare(work: Workspace) -> None:
-    growth, rows, n_lanes = work.growth, work.rows, len(work.free_slots)
-    share = (len(work.histograms) - len(work.boards)) // n_lanes
+    growth, rows, n_threads = work.growth, work.rows, len(work.boards)
+    share = len(work.histograms) // n_threads - 1
     lock(work.board, GROWER_LOCK)
-    for owner in range(n_lanes):
+    for owner in range(n_threads):
         work.free_slots[owner, 0] = 0
         for slot in range(share):
             _release(work, owner, len(work.histograms) - 1 - owner * share - slot)
@@ -107,11 +107,11 @@ def _trade(work: Workspace, expanded: int, thread: int) -> int:
     growth, board = work.growth, work.board
     lock(board, GROWER_LOCK)
     if expanded != NONE:
-        first = 0 if expanded == _UNPLANTED else np.int64(growth.nodes[expanded].left)
-        for child in range(first, first + 1 + (first > 0)):
-            offer(growth, child)
-    node = split_next(growth, thread) if thread < len(work.free_slots) else NONE
-    board[N_OPEN] = growth.tally[0].n_open
+        take_in(growth, NONE if expanded == _UNPLANTED else expanded)
+    node = NONE
+    if board[N_OWNERS]:  # or else the tree is finished, and no longer the grower's
+        node = split_next(growth, thread)
+        board[HAS_WORK] = next_position(growth, thread) != NONE
     board[N_OWNERS] += (node != NONE) - (expanded != NONE)
     unlock(board, GROWER_LOCK)
     return node
@@ -120,11 +120,11 @@ def _trade(work: Workspace, expanded: int, thread: int) -> int:
 @spliced
 def _help_while_waiting(work: Workspace, n_calls: Array, call: int, thread: int) -> bool:
     """Return True once there may be a node to take, or False when it is time to leave."""
-    board, has_lane, spins = work.board, thread < len(work.free_slots), 0
+    board, spins = work.board, 0
     atomic_add(board, N_IDLE, 1)
     while True:
         is_grown = atomic_load(board, N_OWNERS) == 0
-        has_node = has_lane and atomic_load(board, N_OPEN) > 0
+        has_node = atomic_load(board, HAS_WORK) > 0
         must_leave = thread == 0 or atomic_load(n_calls, 0) != call or spins > _IDLE_YIELDS * SPINS_PER_YIELD
         if has_node or (is_grown and must_leave):
             atomic_add(board, N_IDLE, -1)

@@ -7,9 +7,9 @@ chunks of one node in any order, and claim room in the children as they finish.
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.native.instructions import atomic_add
+from jaxboost.native.instructions import DEALT, atomic_add, deal
 from jaxboost.native.jit import inline, spliced
-from jaxboost.tree.backends.cpu.workspace import LEFT_END, RIGHT_START, START, STOP, Rows, Workspace
+from jaxboost.tree.backends.cpu.workspace import LEFT_END, RIGHT_START, START, STOP, Rows, Scratch, Workspace
 from jaxboost.tree.routing import above_cut, goes_right
 
 
@@ -32,29 +32,32 @@ def node_rows(work: Workspace, node: int) -> Array:
 
 
 @inline
-def partition_chunk(work: Workspace, node: int, chunk: int, sides: Array) -> None:
+def partition_chunk(work: Workspace, node: int, chunk: int, scratch: Scratch) -> None:
     """Hand one chunk of a split node's rows to its children."""
     growth, rows = work.growth, work.rows
     split, members = growth.nodes[node], node_rows(work, node)[chunk * rows.chunk : (chunk + 1) * rows.chunk]
     column, right_bins = rows.by_column[split.column], growth.right_bins[node]
-    categorical, cut, missing_left = split.categorical, split.cut, split.missing_left
-    lefts, rights, flags, n_right = sides[0], sides[1], sides[2].view(np.uint8), np.uint64(0)
-    # Deciding first keeps the slow loads out of the chain of positions below.
-    for position in range(len(members)):
-        flags[position] = (
-            goes_right(column[members[position]], split, right_bins)
-            if categorical
-            else above_cut(column[members[position]], cut, missing_left)
-        )
-    for position in range(len(members)):
-        # Writing to both sides and advancing one avoids a branch that cannot be predicted.
-        lefts[np.uint64(position) - n_right] = rights[n_right] = members[position]
+    lefts, rights, flags, codes = scratch.rows[0], scratch.rows[1], scratch.rows[2].view(np.uint8), scratch.codes
+    if split.categorical:
+        for position in range(len(members)):
+            flags[position] = goes_right(column[members[position]], split, right_bins)
+    else:
+        cut, missing_left = column.dtype.type(split.cut), split.missing_left
+        for position in range(len(members)):
+            codes[position] = column[members[position]]
+        for position in range(len(members)):  # apart from the loads, so that it vectorises
+            flags[position] = above_cut(codes[position], cut, missing_left)
+    n_whole, n_right = len(members) // DEALT * DEALT, 0
+    for position in range(0, n_whole, DEALT):
+        n_right += deal(members, position, flags, position, lefts, position - n_right, rights, n_right)
+    for position in range(n_whole, len(members)):
+        lefts[position - n_right] = rights[n_right] = members[position]
         n_right += flags[position]
 
-    target, n_left = _row_list(work, split.depth + 1), len(members) - np.int64(n_right)
+    target, n_left = _row_list(work, split.depth + 1), len(members) - n_right
     _copy(lefts[:n_left], target[atomic_add(rows.places[node], LEFT_END, n_left) :])
     end = atomic_add(rows.places[node], RIGHT_START, n_left - len(members))
-    _copy(rights[:n_right], target[end - np.int64(n_right) :])
+    _copy(rights[:n_right], target[end - n_right :])
 
 
 @inline

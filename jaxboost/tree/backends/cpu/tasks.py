@@ -29,7 +29,7 @@ def run_task(work: Workspace, owner: int, task: int, thread: int) -> None:
     board = work.boards[owner]
     phase, node = board[PHASE], board[NODE]
     if phase == PARTITION:
-        partition_chunk(work, node, task, scratch.rows)
+        partition_chunk(work, node, task, scratch)
         return
     if phase == ROUTE:
         _route_chunk(work, task, scratch.rows[0])

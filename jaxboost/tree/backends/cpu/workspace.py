@@ -20,7 +20,7 @@ _POOL_BYTES = 2**28
 # Columns of `Rows.places`
 START, STOP, SLOT, LEFT_END, RIGHT_START = range(5)
 # Entries of the team's board and of each thread's. Those that change at different times lie on different cache lines.
-GROWER_LOCK, N_OPEN, N_OWNERS, N_IDLE = 8, 24, 25, 40
+GROWER_LOCK, HAS_WORK, N_OWNERS, N_IDLE = 8, 24, 25, 40
 UNCLAIMED, PHASE, N_TASKS, NODE, SIBLING, UNFINISHED, FILLING = 8, 9, 10, 11, 12, 24, 25
 _BOARD_SIZE = 48
 
@@ -70,8 +70,8 @@ class Workspace(NamedTuple):
     layout: Layout
     scratch: Scratch
     histograms: Array  # (n_slots, K, 2 * n_cells); slot t < n_threads holds thread t's partial sums
-    free_slots: Array  # (n_lanes, n_slots + 1): a stack for each lane, its height first
-    candidates: Array  # CANDIDATE, (n_lanes, most blocks, 2): a node's best split per block, and its sibling's
+    free_slots: Array  # (n_threads, n_slots + 1): a stack for each thread, its height first
+    candidates: Array  # CANDIDATE, (n_threads, most blocks, 2): a node's best split per block, and its sibling's
     board: Array
     boards: Array  # one for each thread; see team.py
 
@@ -80,7 +80,7 @@ def allocate(
     table: BinnedTable, growth: Growth, tree: Harvest, gh: Array, leaves: Array, in_bag: Array | None, n_threads: int
 ) -> Workspace:
     """Lay out a workspace. Histogram slots take up memory only once they are used."""
-    n_columns, n_values, n_lanes = len(table.by_column), len(growth.outputs), len(growth.allowed) // 2
+    n_columns, n_values = len(table.by_column), len(growth.outputs)
     widths = padded(table.bins.n_bins) + SPARE_BINS * (table.crowded >= 0)
     starts = np.concatenate([[0], np.cumsum(2 * widths)])
     n_bytes = 8 * n_values * int(starts[-1])
@@ -92,7 +92,7 @@ def allocate(
     chunk = min(max(gh.shape[1] // (8 * n_threads * GATHERED), 1) * GATHERED, _MAX_CHUNK)
     policy = growth.policy[0]  # depth first, a histogram waits at each level
     n_waiting = policy["max_leaves"] if policy["max_leaves"] != UNLIMITED else policy["max_depth"]
-    n_slots = n_threads + n_lanes * (2 + min(n_waiting, len(growth.nodes) // 2, _POOL_BYTES // n_bytes // n_lanes))
+    n_slots = n_threads * (3 + min(n_waiting, len(growth.nodes) // 2, _POOL_BYTES // n_bytes // n_threads))
     return Workspace(
         growth,
         tree,
@@ -115,8 +115,8 @@ def allocate(
             np.empty((n_threads, widths.max()), np.uint32),
         ),
         aligned_zeros(n_slots, n_values, int(starts[-1])),
-        np.zeros((n_lanes, n_slots + 16), np.int64),
-        np.zeros((n_lanes, max(n_threads, -(-n_columns // STRETCH)) + 1, 2), CANDIDATE),
+        np.zeros((n_threads, n_slots + 16), np.int64),
+        np.zeros((n_threads, max(n_threads, -(-n_columns // STRETCH)) + 1, 2), CANDIDATE),
         np.zeros(_BOARD_SIZE, np.int64),
         np.zeros((n_threads, _BOARD_SIZE), np.int64),
     )

@@ -1,0 +1,75 @@
+"""A loss as JAX has traced it. Each fit traces afresh, so a changed global is never missed."""
+
+import hashlib
+from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import Literal, jaxpr_as_fun
+
+from jaxboost.arrays import Array
+from jaxboost.objective.calling import Inputs, call_loss
+from jaxboost.objective.loss import Loss
+
+
+class TracedLoss:
+    """The loss on one row, group or batch, for arguments shaped like the given ones."""
+
+    def __init__(self, loss: Loss, f: Array, inputs: Inputs, params: Mapping[str, Array]) -> None:
+        self._name = loss.name
+        with jax.enable_x64(True):
+            trace = jax.make_jaxpr(lambda f, inputs, params: call_loss(loss, inputs, params, f))
+            self._closed = trace(f, inputs, params)
+
+    def __call__(self, f: jax.Array, inputs: Inputs, params: Mapping[str, Any]) -> jax.Array:
+        return jaxpr_as_fun(self._closed)(f, *jax.tree.leaves((inputs, params)))[0]
+
+    @cached_property
+    def signature(self) -> Hashable:
+        """Equal only for losses with equal derivatives. Nested calls and derivative rules count by identity."""
+        jaxpr = self._closed.jaxpr
+        made = [*jaxpr.constvars, *jaxpr.invars, *(result for equation in jaxpr.eqns for result in equation.outvars)]
+        numbers = {variable: number for number, variable in enumerate(made)}
+
+        def named(operands: list[Any]) -> Hashable:
+            return tuple((None if isinstance(each, Literal) else numbers[each], each.aval) for each in operands)
+
+        equations = ((each.primitive, named(each.invars), *each.params.items()) for each in jaxpr.eqns)
+        return named(jaxpr.invars), *equations, named(jaxpr.outvars), digest_of_constants(self._closed)
+
+    def require_dependence_on_f(self) -> None:
+        """Refuse a function whose result is not computed from f."""
+        jaxpr = self._closed.jaxpr
+        reached = {id(jaxpr.invars[0])}
+        for equation in jaxpr.eqns:
+            if any(id(operand) in reached for operand in equation.invars):
+                reached.update(map(id, equation.outvars))
+        if id(jaxpr.outvars[0]) not in reached:
+            raise ValueError(
+                f"The loss {self._name} ignores f, so there is nothing to learn. "
+                "Its second argument is the prediction: (y - f) ** 2."
+            )
+
+
+def digest_of_constants(jaxpr: Any) -> bytes:
+    """A hash of every number in a jaxpr, nested ones included."""
+    digest = hashlib.sha256()
+    for constant in _constants(jaxpr):
+        is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
+        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    return digest.digest()
+
+
+def _constants(item: Any) -> Iterator[Any]:
+    if isinstance(item, tuple | list):
+        for part in item:
+            yield from _constants(part)
+    elif isinstance(item, Literal):
+        yield item.val
+    elif hasattr(item, "eqns"):
+        yield from getattr(item, "consts", ())
+        yield from _constants(getattr(item, "jaxpr", item).outvars)
+        for equation in item.eqns:
+            yield from _constants([*equation.invars, *equation.params.values()])
