@@ -1,4 +1,4 @@
-"""The array type used in annotations, and allocation on cache-line boundaries."""
+"""The array type used in annotations, allocation on cache-line boundaries, and sizes that repeat."""
 
 import math
 from typing import Any
@@ -22,3 +22,14 @@ def aligned_copy(values: Array) -> Array:
     copy = aligned_zeros(*values.shape)
     copy[:] = values
     return copy
+
+
+def standard_size(n_rows: int) -> int:
+    """Round up to one of eight sizes per doubling, so that one compilation serves many fits."""
+    step = max(256, 1 << max(n_rows.bit_length() - 4, 0))
+    return -(-n_rows // step) * step
+
+
+def power_of_four(count: int) -> int:
+    """Round up, for a size that changes during a fit."""
+    return 4 ** -(-max(count - 1, 0).bit_length() // 2)

@@ -49,6 +49,7 @@ _LIST = Range("a list", lambda value: isinstance(value, Sequence | np.ndarray) a
 _DICT = Range("a dict", lambda value: isinstance(value, Mapping))
 _METHOD = Range("a method's name or a jb.Method", lambda value: _is(str, value) or hasattr(value, "leaves"))
 _FLAG = Range("True or False", lambda value: isinstance(value, Integral | np.bool_))
+_MESH = Range("a jax.sharding.Mesh", lambda value: hasattr(value, "axis_names") and hasattr(value, "devices"))
 _AUTO = _one_of("auto")
 
 
@@ -127,13 +128,20 @@ class Settings:
     verbose: bool | None = _setting(
         None, _FLAG | _NONE, "Show progress. None shows it for long fits on a terminal or in a notebook."
     )
-    backend: str = _setting("auto", _one_of("auto", "cpu"), "Where trees are built.")
+    backend: str = _setting(
+        "auto",
+        _one_of("auto", "cpu", "jax"),
+        "Numba on the CPU, or [JAX's devices](devices.md). auto is cpu, unless there is a mesh.",
+    )
+    mesh: Any = _setting(None, _MESH | _NONE, "The devices of the jax backend. None is all of `jax.devices()`.")
 
     def __post_init__(self) -> None:
         for setting in fields(self):
             value, accepted = getattr(self, setting.name), setting.metadata["range"]
             if not accepted.accepts(value):
                 raise ValueError(f"{setting.name} must be {accepted.words}, not {value!r}.")
+        if self.backend == "cpu" and self.mesh is not None:
+            raise ValueError('backend="cpu" would ignore mesh. Use backend="jax".')
 
 
 SETTING_NAMES = [setting.name for setting in fields(Settings)]

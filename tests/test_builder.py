@@ -1,4 +1,4 @@
-"""The tree builder, against a naive one and against XGBoost."""
+"""The tree builder on each backend, against a naive one and against XGBoost."""
 
 import numpy as np
 import pytest
@@ -10,6 +10,7 @@ from reference_builder import Reference
 
 import jaxboost as jb
 from jaxboost.tree.backends.cpu import workspace
+from jaxboost.tree.backends.xla import backend as xla_backend
 
 tree_settings = st.fixed_dictionaries(
     {
@@ -31,7 +32,7 @@ def tied_table(rng, n_rows, n_columns, n_values, missing):
     return X
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(
     seed=st.integers(0, 2**32),
     n_rows=st.integers(1, 50),
@@ -41,48 +42,53 @@ def tied_table(rng, n_rows, n_columns, n_values, missing):
     n_outputs=st.sampled_from([1, 1, 3]),
     chosen=tree_settings,
 )
-def test_equals_the_reference_builder(seed, n_rows, n_columns, n_values, missing, n_outputs, chosen):
+def test_equals_the_reference_builder(backend, seed, n_rows, n_columns, n_values, missing, n_outputs, chosen):
     rng = np.random.default_rng(seed)
     X, weights = tied_table(rng, n_rows, n_columns, n_values, missing), rng.uniform(0.2, 2, (n_rows, 1))
     g, h = rng.normal(size=(n_rows, n_outputs)), rng.uniform(0.1, 2, (n_rows, n_outputs))
-    tree = jb.fit_tree(X, g, h, sample_weight=weights, **chosen)
+    tree = jb.fit_tree(X, g, h, sample_weight=weights, **chosen, **backend)
     expected = Reference(**chosen).predictions(X, g * weights, h * weights)
     np.testing.assert_allclose(tree.predict(X).reshape(g.shape), expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("n_rows", [300, 70_000], ids=["two-byte bins", "four-byte bins"])
-def test_exact_bins_try_every_gap(rng, n_rows):
+def test_exact_bins_try_every_gap(backend, rng, n_rows):
     x = rng.permutation(n_rows).astype(float)
-    tree = jb.fit_tree(x[:, None], np.where(x < 123, 1.0, -1.0), np.ones(n_rows), max_bin=None, **UNREGULARISED)
+    tree = jb.fit_tree(
+        x[:, None], np.where(x < 123, 1.0, -1.0), np.ones(n_rows), max_bin=None, **UNREGULARISED, **backend
+    )
     assert tree.trees_table()["threshold"][0] == 122.5
     np.testing.assert_array_equal(tree.predict(x[:, None]), np.where(x < 123, -1, 1))
 
 
-def test_wide_table_equals_the_reference_builder(rng):
+def test_wide_table_equals_the_reference_builder(backend, rng):
     X, g, h = tied_table(rng, 120, 75, 4, 0.1), rng.normal(size=120), rng.uniform(0.5, 1, 120)
     chosen = {"max_depth": 3, "reg_lambda": 1, "min_child_weight": 2}
-    np.testing.assert_allclose(jb.fit_tree(X, g, h, **chosen).predict(X), Reference(**chosen).predictions(X, g, h))
+    np.testing.assert_allclose(
+        jb.fit_tree(X, g, h, **chosen, **backend).predict(X), Reference(**chosen).predictions(X, g, h)
+    )
 
 
 @pytest.mark.parametrize("chosen", [{"max_depth": None}, {"max_depth": 5000}, {"max_depth": None, "max_leaves": 10**6}])
-def test_unlimited_growth_isolates_every_row(chosen):
+def test_unlimited_growth_isolates_every_row(backend, chosen):
     X, y = regression(1500)
-    tree = jb.fit_tree(X, -y, np.ones(len(y)), **UNREGULARISED, **chosen)
+    tree = jb.fit_tree(X, -y, np.ones(len(y)), **UNREGULARISED, **chosen, **backend)
     np.testing.assert_allclose(tree.predict(X), y, atol=1e-10)
 
 
-def test_running_out_of_histogram_slots_changes_nothing(monkeypatch):
+def test_running_out_of_histogram_slots_changes_nothing(backend, monkeypatch):
     X, y = regression(2000)
-    roomy = jb.fit_tree(X, -y, np.ones(len(y)), max_depth=None, max_leaves=100)
-    monkeypatch.setattr(workspace, "_POOL_BYTES", 0)
-    assert_same_model(roomy, jb.fit_tree(X, -y, np.ones(len(y)), max_depth=None, max_leaves=100))
+    roomy = jb.fit_tree(X, -y, np.ones(len(y)), max_depth=None, max_leaves=100, **backend)
+    for module in (workspace, xla_backend):
+        monkeypatch.setattr(module, "POOL_BYTES", 0)
+    assert_same_model(roomy, jb.fit_tree(X, -y, np.ones(len(y)), max_depth=None, max_leaves=100, **backend))
 
 
-def test_post_pruning_keeps_a_poor_split_above_a_good_one():
+def test_post_pruning_keeps_a_poor_split_above_a_good_one(backend):
     X = np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], [11, 10, 10, 10], axis=0)
     y = np.where(X[:, 0] == X[:, 1], 1.0, -1.0)
     fit = {
-        pruning: jb.fit_tree(X, -y, np.ones(41), gamma=1, pruning=pruning, **UNREGULARISED)
+        pruning: jb.fit_tree(X, -y, np.ones(41), gamma=1, pruning=pruning, **UNREGULARISED, **backend)
         for pruning in ("pre", "post")
     }
     assert len(fit["pre"].trees[0].nodes) == 1
@@ -90,28 +96,28 @@ def test_post_pruning_keeps_a_poor_split_above_a_good_one():
 
 
 @pytest.mark.parametrize("side", [0, 1])
-def test_missing_values_go_to_the_better_side(side):
+def test_missing_values_go_to_the_better_side(backend, side):
     X, y = np.array([[0], [0], [1], [1], [np.nan]]), np.array([0, 0, 1, 1, side], float)
-    np.testing.assert_allclose(jb.fit_tree(X, -y, np.ones(5), max_depth=1, **UNREGULARISED).predict(X), y)
+    np.testing.assert_allclose(jb.fit_tree(X, -y, np.ones(5), max_depth=1, **UNREGULARISED, **backend).predict(X), y)
 
 
 @pytest.mark.parametrize("heavy", [0, 1])
-def test_unforeseen_missing_values_join_the_heavier_child(heavy):
+def test_unforeseen_missing_values_join_the_heavier_child(backend, heavy):
     x = np.array([0, 1, heavy, heavy], float)
-    assert jb.fit_tree(x[:, None], -x, np.ones(4), **UNREGULARISED).predict([[np.nan]]) == heavy
+    assert jb.fit_tree(x[:, None], -x, np.ones(4), **UNREGULARISED, **backend).predict([[np.nan]]) == heavy
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e-9, 1e9, 1e200])
-def test_the_scale_of_g_and_h_does_not_matter(scale):
+def test_the_scale_of_g_and_h_does_not_matter(backend, scale):
     X, y = regression()
-    fits = [jb.fit_tree(X, -y * factor, np.full(len(y), factor)).predict(X) for factor in (1.0, scale)]
+    fits = [jb.fit_tree(X, -y * factor, np.full(len(y), factor), **backend).predict(X) for factor in (1.0, scale)]
     np.testing.assert_allclose(*fits, atol=1e-10)
 
 
 @pytest.mark.parametrize(("loss", "objective"), [(half_squared, "reg:squarederror"), (log_loss, "binary:logitraw")])
 @pytest.mark.parametrize(("pruning", "tree_method"), [("post", "exact"), ("pre", "hist")])
 @pytest.mark.parametrize(("reg_lambda", "reg_alpha", "gamma"), [(1, 0, 0), (5, 0.8, 0), (2, 0.3, 0.9)])
-def test_equals_xgboost(rng, loss, objective, pruning, tree_method, reg_lambda, reg_alpha, gamma):
+def test_equals_xgboost(backend, rng, loss, objective, pruning, tree_method, reg_lambda, reg_alpha, gamma):
     X = tied_table(rng, 3000, 5, 8, 0.15)
     signal = np.nan_to_num(np.sin(X[:, 0]), nan=1) + np.nan_to_num(X[:, 1] * X[:, 2], nan=9) / 15 - 0.8
     y = signal + rng.normal(size=3000)
@@ -123,7 +129,9 @@ def test_equals_xgboost(rng, loss, objective, pruning, tree_method, reg_lambda, 
         "reg_alpha": reg_alpha,
         "min_child_weight": 3.1,
     }
-    ours = jb.train(loss, X, y, method="newton", n_estimators=15, intercept=0, gamma=gamma, pruning=pruning, **shared)
+    ours = jb.train(
+        loss, X, y, method="newton", n_estimators=15, intercept=0, gamma=gamma, pruning=pruning, **shared, **backend
+    )
     rows = xgboost.DMatrix(X, y, base_margin=np.zeros(3000))
     theirs = xgboost.train({"objective": objective, "tree_method": tree_method, "gamma": 2 * gamma, **shared}, rows, 15)
     np.testing.assert_allclose(ours.predict(X), theirs.predict(rows, output_margin=True), atol=1e-4)
@@ -149,10 +157,12 @@ def test_models_are_identical_on_any_number_of_threads(rng, chosen):
         assert np.array_equal(models[0].history["train_loss"], model.history["train_loss"])
 
 
-def test_sampling_follows_its_shares_and_its_seed():
+def test_sampling_follows_its_shares_and_its_seed(backend):
     X, y = regression(1000, 10)
     fit = {
-        seed: jb.train(half_squared, X, y, n_estimators=8, subsample=0.5, colsample_bytree=0.3, random_state=seed)
+        seed: jb.train(
+            half_squared, X, y, n_estimators=8, subsample=0.5, colsample_bytree=0.3, random_state=seed, **backend
+        )
         for seed in (0, 1)
     }
     table = fit[0].trees_table()
@@ -163,10 +173,14 @@ def test_sampling_follows_its_shares_and_its_seed():
     assert not np.array_equal(fit[0].predict(X), fit[1].predict(X))
 
 
-def test_colsample_bynode_varies_the_columns_within_a_tree():
+def test_colsample_bynode_varies_the_columns_within_a_tree(backend):
     X, _ = regression(1000, 4)
     used = [
-        set(jb.fit_tree(X, X[:, 0], np.ones(1000), max_depth=4, colsample_bynode=share).trees_table()["feature"])
+        set(
+            jb.fit_tree(X, X[:, 0], np.ones(1000), max_depth=4, colsample_bynode=share, **backend).trees_table()[
+                "feature"
+            ]
+        )
         for share in (1, 0.25)
     ]
     assert used[0] == {-1, 0}

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.boosting.backends import Place
 from jaxboost.boosting.leaves import Leaves
 from jaxboost.boosting.method import LEAF_RULES, Method
 from jaxboost.boosting.repair import Repair
 from jaxboost.boosting.safeguard import safeguarded_step
 from jaxboost.data.binning import BinnedTable
-from jaxboost.data.schema import Schema
 from jaxboost.errors import FitError
+from jaxboost.model.model import Model
 from jaxboost.objective.objective import Objective, Proposal, Step
 from jaxboost.objective.steps import improve_params
 from jaxboost.settings import Settings
-from jaxboost.tree.backends.cpu.backend import CpuBackend
 from jaxboost.tree.builder import Grown, TreeBuilder
 from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, Scale, plain_scale
 from jaxboost.tree.tree import Tree
@@ -37,13 +37,7 @@ class Booster:
     """Applies a method to an objective, one round at a time."""
 
     def __init__(
-        self,
-        objective: Objective,
-        table: BinnedTable,
-        schema: Schema,
-        method: Method,
-        settings: Settings,
-        state: dict[str, Array],
+        self, objective: Objective, place: Place, table: BinnedTable, start: Model, method: Method, settings: Settings
     ) -> None:
         if method.leaves == "vote":  # a vote has no size to shrink, and AdaBoost has no smallest leaf
             unset: dict[str, Any] = {name: 0 for name in _RELATIVE if getattr(settings, name) == "auto"}
@@ -51,10 +45,9 @@ class Booster:
         self.objective, self.method, self.settings = objective, method, settings
         n_values = method.values_per_leaf(objective.n_outputs, settings)
         self._check_combination(shared=n_values > 1)
-        self.builder = TreeBuilder(
-            CpuBackend(table, objective.gh, n_values, settings), table.bins, schema, n_values, settings
-        )
-        self.repair = Repair(objective, state)
+        backend = place.tree_backend(table, n_values)
+        self.builder = TreeBuilder(backend, table.bins, start.schema, n_values, settings, objective.cluster)
+        self.repair = Repair(objective, {name: values[-1] for name, values in start.method_state.items()})
 
     def boost(self, index: int) -> Round:
         """Fit round `index`, and move the scores."""
@@ -144,6 +137,11 @@ class Booster:
 
     def _check_combination(self, shared: bool) -> None:
         settings, loss = self.settings, self.objective.loss
+        if callable(self.method.curvature) and self.objective.cluster.size > 1:
+            raise ValueError(
+                "A curvature rule of your own sees all rows at once, and no process holds them. "
+                "Name a curvature, or fit in one process."
+            )
         if loss.n_outputs == 1:
             return
         if self.method.criterion == "error":

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxboost.cluster import ALONE
+from jaxboost.arrays import Array
+from jaxboost.boosting.arguments import describe_settings
+from jaxboost.boosting.backends import cluster_for, place_rows
 from jaxboost.data.checks import read_scores
-from jaxboost.data.dataset import Dataset
+from jaxboost.data.dataset import Dataset, Targets
 from jaxboost.model.model import Model
 from jaxboost.settings import read_settings
-from jaxboost.tree.backends.cpu.backend import CpuBackend
 from jaxboost.tree.builder import TreeBuilder
 from jaxboost.tree.statistics import plain_scale, totals_of, weight_profile
 
@@ -37,20 +38,28 @@ def fit_tree(X: Any, g: Any, h: Any, *, sample_weight: Any = None, **settings: A
         raise TypeError(
             f"fit_tree takes g and h as given and fits one tree, so {unused[0]!r} does not apply. Use jb.train."
         )
-    chosen = read_settings({"learning_rate": 1.0} | settings, ["sample_weight"])
-    rows = Dataset(X, np.zeros(n_rows := np.shape(X)[0]), sample_weight)
-    n_outputs = np.shape(g)[1] if np.ndim(g) == 2 else 1
-    gh = np.stack([read_scores("g", g, n_rows, n_outputs), read_scores("h", h, n_rows, n_outputs)], axis=-1)
-    if rows.targets.weights is not None:
-        kept = slice(None) if rows.targets.row_ids is None else rows.targets.row_ids
-        gh = gh[:, kept] * rows.targets.weights[:, None]
-    gh, schema = np.ascontiguousarray(gh), rows.schema(chosen)
-    n_values = n_outputs if settings.get("multi_strategy") != "one_output_per_tree" else 1
-    table, sizes = (
-        rows.binned(schema, chosen),
-        plain_scale(totals_of(gh), weight_profile(rows.targets.weights, len(rows), ALONE).n_typical_rows),
-    )
-    builder = TreeBuilder(CpuBackend(table, gh, n_values, chosen), table.bins, schema, n_values, chosen)
-    grown = builder.grow(0, sizes, chosen.max_delta_step or np.inf)
+    cluster = cluster_for(settings)
+    with cluster.in_contact():
+        with cluster.together():
+            chosen = read_settings({"learning_rate": 1.0} | settings, ["sample_weight"])
+            rows = Dataset(X, np.zeros(np.shape(X)[0]), sample_weight)
+            gh = _weighted(g, h, np.shape(X)[0], rows.targets)
+            cluster.require_same(describe_settings(chosen) | rows.targets.layout() | {"g's columns": len(gh)})
+            n_outputs, schema, place = len(gh), rows.schema(chosen, cluster), place_rows(chosen, cluster, len(rows))
+            n_values = n_outputs if settings.get("multi_strategy") != "one_output_per_tree" else 1
+            place.hold_derivatives(gh)
+            table = rows.binned(schema, chosen, cluster)
+            builder = TreeBuilder(place.tree_backend(table, n_values), table.bins, schema, n_values, chosen, cluster)
+        weights = weight_profile(rows.targets.weights, builder.backend.n_rows, cluster)
+        sizes = plain_scale(cluster.total(totals_of(gh)), weights.n_typical_rows)
+        grown = builder.grow(0, sizes, chosen.max_delta_step or np.inf)
     trees = [tree._replace(values=chosen.learning_rate * tree.values) for tree, _ in grown]
     return Model(schema, np.zeros(n_outputs) if n_outputs > 1 else 0.0, trees, n_jobs=chosen.n_jobs)
+
+
+def _weighted(g: Any, h: Any, n_rows: int, targets: Targets) -> Array:
+    n_outputs = np.shape(g)[1] if np.ndim(g) == 2 else 1
+    gh = np.stack([read_scores("g", g, n_rows, n_outputs), read_scores("h", h, n_rows, n_outputs)], axis=-1)
+    if targets.weights is not None:
+        gh = gh[:, slice(None) if targets.row_ids is None else targets.row_ids] * targets.weights[:, None]
+    return np.ascontiguousarray(gh)

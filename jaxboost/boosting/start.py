@@ -4,41 +4,48 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxboost.arrays import Array
+from jaxboost.boosting.backends import Place
 from jaxboost.boosting.method import Method
+from jaxboost.cluster import Cluster
 from jaxboost.data.dataset import Dataset
 from jaxboost.model.model import Model
-from jaxboost.native.threads import thread_count
-from jaxboost.objective.backends.cpu.objective import CpuObjective
 from jaxboost.objective.intercept import fit_intercept
 from jaxboost.objective.loss import Loss
 from jaxboost.objective.objective import Objective
 from jaxboost.settings import Settings
 
 
-def start_fit(
-    loss: Loss, rows: Dataset, method: Method, settings: Settings, init_model: Model | None
-) -> tuple[Model, Objective]:
-    """Return the model before the first new round, and the objective at its scores."""
-    if init_model is None:
-        model = Model(rows.schema(settings), np.zeros(loss.n_outputs), [])
-    else:
+def first_model(
+    loss: Loss, rows: Dataset, method: Method, settings: Settings, init_model: Model | None, cluster: Cluster
+) -> Model:
+    """The model before the first new round, with an intercept of zero if that is yet to be fitted."""
+    if init_model is not None:
         model = _resumable(init_model, loss, method, settings)
-    table = model.schema.encode(rows.table) if model.trees else rows.table
-    objective = CpuObjective(
-        loss, rows.targets, model.raw_scores(table, rows.offset, model.n_rounds), thread_count(settings.n_jobs)
-    )
+    else:
+        intercept = 0.0 if isinstance(settings.intercept, str) else settings.intercept
+        if np.shape(intercept) not in ((), (loss.n_outputs,)):
+            raise ValueError(f"intercept must be one number, or one for each of the {loss.n_outputs} outputs.")
+        model = _with_intercept(
+            Model(rows.schema(settings, cluster), 0.0, []), np.full(loss.n_outputs, intercept, float)
+        )
+    return replace(model, link=loss.link, loss_name=loss.name, n_jobs=settings.n_jobs)
+
+
+def first_objective(model: Model, loss: Loss, rows: Dataset, place: Place) -> Objective:
+    """The objective at a model's scores, not yet evaluated."""
+    objective = place.hold_loss(loss, rows.targets, _scores(model, rows))
     objective.params |= model.params
     objective.traced().require_dependence_on_f()
-    if init_model is None:
-        if not isinstance(settings.intercept, str):
-            if np.shape(settings.intercept) not in ((), (loss.n_outputs,)):
-                raise ValueError(f"intercept must be one number, or one for each of the {loss.n_outputs} outputs.")
-            model.intercept[:] = settings.intercept
-        elif method.leaves != "vote":  # a committee of votes starts from nothing
-            model.intercept[:] = fit_intercept(objective)
-        # From scratch, so that these scores are exactly what `predict` will give.
-        objective.set_scores(model.raw_scores(table, rows.offset, 0))
-        model = replace(model, intercept=model.intercept if loss.n_outputs > 1 else float(model.intercept[0]))
+    objective.cluster.require_same({"the numbers in the loss, whose hashes are": objective.traced().digest})
+    return objective
+
+
+def start_fit(model: Model, objective: Objective, rows: Dataset, needs_intercept: bool) -> Model:
+    """Evaluate the objective, and return the model that it starts from."""
+    if needs_intercept:
+        model = _with_intercept(model, fit_intercept(objective))
+        objective.set_scores(_scores(model, rows))  # from scratch, to be exactly what `predict` will give
     if not model.param_history:
         constant = {
             name: np.broadcast_to(value, (model.n_rounds + 1, *value.shape)) for name, value in objective.params.items()
@@ -46,7 +53,15 @@ def start_fit(
         model = replace(model, param_history=constant)
     objective.refresh()
     objective.require_finite(f"At the start (round {model.n_rounds})")
-    return replace(model, link=loss.link, loss_name=loss.name, n_jobs=settings.n_jobs), objective
+    return model
+
+
+def _with_intercept(model: Model, intercept: Array) -> Model:
+    return replace(model, intercept=intercept if len(intercept) > 1 else intercept.item())
+
+
+def _scores(model: Model, rows: Dataset) -> Array:
+    return model.raw_scores(model.schema.encode(rows.table) if model.trees else rows.table, rows.offset, model.n_rounds)
 
 
 def _resumable(model: Model, loss: Loss, method: Method, settings: Settings) -> Model:

@@ -2,22 +2,25 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
 
+from jaxboost.boosting.arguments import describe_call, read_eval_set
+from jaxboost.boosting.backends import cluster_for, place_rows
 from jaxboost.boosting.booster import Booster
 from jaxboost.boosting.method import as_method
 from jaxboost.boosting.metrics import Metric
 from jaxboost.boosting.progress import Progress
-from jaxboost.boosting.start import start_fit
+from jaxboost.boosting.start import first_model, first_objective, start_fit
 from jaxboost.boosting.validation import Validation
-from jaxboost.data.dataset import Dataset, as_dataset
+from jaxboost.data.dataset import as_dataset
 from jaxboost.errors import FitError, Interrupted
 from jaxboost.model.model import Model
 from jaxboost.objective.loss import Loss, as_loss
-from jaxboost.settings import Settings, integer, read_settings
+from jaxboost.settings import Settings, read_settings
 
 Callback = Callable[[Progress], Any]
 
@@ -69,32 +72,35 @@ def train(
     FitError, Interrupted
         If the fit cannot go on, and on Ctrl-C. The exception's `model` holds the rounds fitted.
     """
-    chosen = read_settings(settings, _ARGUMENTS)
-    loss, method = as_loss(loss), as_method(chosen.method)
-    rows = as_dataset(X, y, sample_weight=sample_weight, offset=offset, data=data, groups=groups)
-    loss.check(rows.targets)
-    held_out = _read_eval_set(eval_set, rows, loss, eval_metric, early_stopping_rounds)
-    callbacks = [callbacks] if callable(callbacks) else list(callbacks or ())
-
-    start, objective = start_fit(loss, rows, method, chosen, init_model)
-    table = rows.binned(start.schema, chosen)
-    state = {name: values[-1] for name, values in start.method_state.items()}
-    booster = Booster(objective, table, start.schema, method, chosen, state)
-    validation = None
-    if held_out is not None:
-        validation = Validation(held_out, loss, eval_metric, start, table.bins, objective.n_threads)
+    cluster = cluster_for(settings)
+    with cluster.in_contact():
+        with cluster.together():
+            chosen = read_settings(settings, _ARGUMENTS)
+            loss, method = as_loss(loss), as_method(chosen.method)
+            rows = as_dataset(X, y, sample_weight=sample_weight, offset=offset, data=data, groups=groups)
+            loss.check(rows.targets)
+            held_out = read_eval_set(eval_set, rows, loss, eval_metric, early_stopping_rounds)
+            callbacks = [callbacks] if callable(callbacks) else list(callbacks or ())
+            if cluster.size > 1:
+                cluster.require_same(
+                    describe_call(loss, rows, held_out, eval_metric, early_stopping_rounds, init_model, chosen)
+                )
+            start, place = (
+                first_model(loss, rows, method, chosen, init_model, cluster),
+                place_rows(chosen, cluster, len(rows)),
+            )
+            objective, table = first_objective(start, loss, rows, place), rows.binned(start.schema, chosen, cluster)
+            booster = Booster(objective, place, table, start, method, chosen)
+        # A committee of votes starts from nothing.
+        needs_intercept = init_model is None and isinstance(chosen.intercept, str) and method.leaves != "vote"
+        start = start_fit(start, objective, rows, needs_intercept)
+        with cluster.together():
+            validation = (
+                None if held_out is None else Validation(held_out, loss, eval_metric, start, table.bins, cluster)
+            )
     progress = Progress(start, objective.current.loss / objective.total_weight)
-    try:
+    with _keeping_the_model(progress), cluster.in_contact():
         _boost(booster, validation, early_stopping_rounds, callbacks, progress)
-    except FitError as error:
-        error.model = progress.model
-        raise
-    except KeyboardInterrupt as signal:
-        interrupted = Interrupted(
-            f"Stopped after {progress.round + 1} rounds. Catch this and read its .model, or use sys.last_value.model."
-        )
-        interrupted.model = progress.model
-        raise interrupted from signal
     progress.warn_of_trouble(direction_guessed=callable(eval_metric) and not isinstance(eval_metric, Loss | Metric))
     return progress.model
 
@@ -109,30 +115,45 @@ def _boost(
     callbacks: Sequence[Callback],
     progress: Progress,
 ) -> None:
-    first, best = progress.round + 1, None
+    first, best, cluster = progress.round + 1, None, booster.objective.cluster
     with _progress_bar(booster.settings) as bar:
         for index in range(first, first + booster.settings.n_estimators):
             fitted = booster.boost(index)
             progress.stop = fitted.stop
             if not fitted.trees:
                 return
-            if validation is not None:
-                fitted.record.update(validation.record(index, fitted.trees, booster.objective.params))
-                best = validation.best_round if patience else None
-                if patience and best is None:
-                    raise FitError(
-                        f"Early stopping needs a finite value on eval_set, but round {index} gave {fitted.record}."
-                    )
-            progress.add(fitted, booster.objective.params, booster.repair.state(), best)
-            if not bar.disable:
-                bar.set_postfix(
-                    {name: value for name, value in fitted.record.items() if "loss" in name or "metric" in name},
-                    refresh=False,
-                )
-                bar.update()
-            asked_to_stop = [callback(progress) for callback in callbacks]
-            if fitted.stop or any(asked_to_stop) or (patience and best is not None and index - best >= patience):
+            with cluster.together():
+                if validation is not None:
+                    fitted.record.update(validation.record(index, fitted.trees, booster.objective.params))
+                    best = validation.require_best(fitted.record) if patience else None
+                progress.add(fitted, booster.objective.params, booster.repair.state(), best)
+                _show(bar, fitted.record)
+                asked_to_stop = cluster.total(sum(bool(callback(progress)) for callback in callbacks))
+            if fitted.stop or asked_to_stop or (patience and best is not None and index - best >= patience):
                 return
+
+
+@contextmanager
+def _keeping_the_model(progress: Progress) -> Iterator[None]:
+    try:
+        yield
+    except FitError as error:
+        error.model = progress.model
+        raise
+    except KeyboardInterrupt as signal:
+        interrupted = Interrupted(
+            f"Stopped after {progress.round + 1} rounds. Catch this and read its .model, or use sys.last_value.model."
+        )
+        interrupted.model = progress.model
+        raise interrupted from signal
+
+
+def _show(bar: tqdm, record: dict[str, float]) -> None:
+    if not bar.disable:
+        bar.set_postfix(
+            {name: value for name, value in record.items() if "loss" in name or "metric" in name}, refresh=False
+        )
+        bar.update()
 
 
 def _progress_bar(settings: Settings) -> tqdm:
@@ -142,31 +163,3 @@ def _progress_bar(settings: Settings) -> tqdm:
     return tqdm(
         total=settings.n_estimators, unit="round", delay=1.0, disable=False if "ipykernel" in sys.modules else None
     )
-
-
-def _read_eval_set(eval_set: Any, training: Dataset, loss: Loss, metric: Any, patience: int | None) -> Dataset | None:
-    if patience is not None and not integer(1).accepts(patience):
-        raise ValueError(f"early_stopping_rounds must be an integer ≥ 1 or None, not {patience!r}.")
-    if eval_set is None:
-        if metric is not None or patience is not None:
-            raise ValueError("eval_metric and early_stopping_rounds need held-out rows. Pass eval_set=(X_val, y_val).")
-        return None
-    if isinstance(eval_set, list) and len(eval_set) == 1:
-        (eval_set,) = eval_set
-    if not isinstance(eval_set, Dataset):
-        if not (isinstance(eval_set, tuple | list) and len(eval_set) == 2) or isinstance(eval_set[0], tuple | Dataset):
-            raise TypeError(
-                "eval_set must be one pair (X_val, y_val), or a jb.Dataset if it has weights, offsets, data or groups."
-            )
-        try:
-            eval_set = Dataset(*eval_set)
-        except ValueError as error:
-            raise ValueError(f"In eval_set: {error}") from None
-    loss.check(eval_set.targets, "eval_set's ")
-    if training.offset is not None and eval_set.offset is None:
-        raise ValueError(
-            "The training rows have an offset, so eval_set needs one: jb.Dataset(X_val, y_val, offset=...)."
-        )
-    if lacking := training.targets.data.keys() - eval_set.targets.data.keys():
-        raise ValueError(f"eval_set lacks the data columns {sorted(lacking)}. Pass jb.Dataset(X_val, y_val, data=...).")
-    return eval_set

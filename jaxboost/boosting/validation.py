@@ -6,10 +6,13 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.boosting.metrics import as_metric
+from jaxboost.cluster import Cluster
 from jaxboost.data.binning import Bins, apply_bins
 from jaxboost.data.dataset import Dataset, Targets
+from jaxboost.errors import FitError
 from jaxboost.model.links import Link, apply_link
 from jaxboost.model.model import Model
+from jaxboost.native.threads import thread_count
 from jaxboost.objective.backends.cpu.scores import Scores
 from jaxboost.objective.loss import Loss
 from jaxboost.objective.objective import Step
@@ -43,17 +46,19 @@ class Judge:
 
 
 class Validation:
-    """The held-out scores, kept up to date, and the best round so far."""
+    """The held-out scores, kept up to date on the CPU, and the best round so far."""
 
-    def __init__(self, rows: Dataset, loss: Loss, metric: Any, start: Model, bins: Bins, n_threads: int) -> None:
+    def __init__(self, rows: Dataset, loss: Loss, metric: Any, start: Model, bins: Bins, cluster: Cluster) -> None:
+        n_threads = thread_count(start.n_jobs)
         try:
             table = start.schema.encode(rows.table)
         except ValueError as error:
             raise ValueError(f"In eval_set: {error}") from None
         self._scores = Scores(loss, rows.targets, start.raw_scores(table, rows.offset, start.n_rounds), n_threads)
         self._codes = apply_bins(table, bins, n_threads)
-        self._judge = None if metric is None else Judge(metric, rows.targets, loss.link, n_threads)
-        self.best_round: int | None = None
+        self._judge = None if metric is None else Judge(metric, rows.targets.joined(cluster), loss.link, n_threads)
+        self._cluster, self._total_weight = cluster, cluster.total(self._scores.total_weight)
+        self._best_round: int | None = None
         self._best = np.inf
         if start.n_rounds:
             self.record(start.n_rounds - 1, [], start.params)
@@ -69,11 +74,17 @@ class Validation:
                 values[tree.outputs, : len(tree.nodes)] = tree.values
             scores.move(Step(leaves, values))
         scores.params = params
-        record = {"eval_loss": scores.total_loss() / scores.total_weight}
+        record = {"eval_loss": self._cluster.total(scores.total_loss()) / self._total_weight}
         badness = record["eval_loss"]
         if self._judge is not None:
-            record["eval_metric"] = self._judge(scores.raw(), params)
+            record["eval_metric"] = self._judge(self._cluster.join(scores.raw()), params)
             badness = self._judge.sign * record["eval_metric"]
         if badness < self._best:
-            self.best_round, self._best = index, badness
+            self._best_round, self._best = index, badness
         return record
+
+    def require_best(self, record: dict[str, float]) -> int:
+        """The best round so far, for early stopping. `record` is the latest round's."""
+        if self._best_round is None:
+            raise FitError(f"Early stopping needs a finite value on eval_set, but the first round gave {record}.")
+        return self._best_round

@@ -1,12 +1,14 @@
 """Turning values into bin numbers. Bin 0 holds the missing values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.data.quantiles import CROWDED_SHARE, SPARE_BINS, column_thresholds, sample_rows
+from jaxboost.cluster import Cluster
+from jaxboost.data.quantiles import CROWDED_SHARE, SPARE_BINS, column_thresholds, sample_rows, summarise
 from jaxboost.data.schema import Schema
 from jaxboost.data.tables import Table
 from jaxboost.native.instructions import COMPARED, STRETCH, count_at_most
@@ -33,22 +35,37 @@ class Bins(NamedTuple):
         return np.min_scalar_type(self.n_bins.max() - 1)
 
 
-class BinnedTable(NamedTuple):
-    """A table's bins, in the two orders that growing a tree reads them."""
+class BinnedTable:
+    """A table's bins, shape (n_columns, n_rows)."""
 
-    bins: Bins
-    by_column: Array  # (n_columns, n_rows)
-    by_row: Array  # (n_rows * n_columns + STRETCH,), so that a vector read may pass the last row
-    # Adding to one cell row after row is slow. So in `by_row`, a column's crowded bin (-1 if none)
-    # is spread over `SPARE_BINS` bins after its padded end, which histograms fold back.
-    crowded: Array  # (n_columns,)
+    def __init__(self, table: Table, bins: Bins, n_threads: int) -> None:
+        self.bins, self.by_column, self._n_threads = bins, apply_bins(table, bins, n_threads), n_threads
+
+    @cached_property
+    def crowded(self) -> Array:
+        """Each column's crowded bin, or -1. Adding to one cell row after row is slow."""
+        return np.array([_crowded_bin(*column) for column in zip(self.by_column, self.bins.n_bins, strict=True)])
+
+    @cached_property
+    def by_row(self) -> Array:
+        """The bins row after row, and `STRETCH` more so that a vector read may pass the last.
+
+        A crowded bin is spread over `SPARE_BINS` bins after its column's padded end, which histograms fold back.
+        """
+        by_row, crowded = np.zeros(self.by_column.size + STRETCH, self.bins.dtype), self.crowded
+        thread_map(
+            lambda rows: _transpose(self.by_column, crowded, padded(self.bins.n_bins), rows.start, rows.stop, by_row),
+            share_rows(self.by_column.shape[1], self._n_threads, 5000),
+            self._n_threads,
+        )
+        return by_row
 
 
-def make_bins(schema: Schema, thresholds: Sequence[Array]) -> Bins:
-    """Pack sorted thresholds per column. A categorical column gets a bin per label instead."""
+def make_bins(schema: Schema, numeric: Mapping[int, Array]) -> Bins:
+    """Pack each numeric column's sorted thresholds. A categorical column gets a bin per label."""
     thresholds = [
-        np.arange(1, len(schema.categories[index])) - 0.5 if index in schema.categories else cuts
-        for index, cuts in enumerate(thresholds)
+        np.arange(1, len(schema.categories[index])) - 0.5 if index in schema.categories else numeric[index]
+        for index in range(schema.n_columns)
     ]
     n_bins = np.array([len(cuts) + 2 for cuts in thresholds])
     if n_bins.max() > MAX_BINS:
@@ -62,30 +79,31 @@ def make_bins(schema: Schema, thresholds: Sequence[Array]) -> Bins:
     return Bins(edges, starts, n_bins, np.array([index in schema.categories for index in range(len(n_bins))]))
 
 
-def bin_table(table: Table, schema: Schema, weights: Array | None, max_bin: int | None, n_threads: int) -> BinnedTable:
-    """Choose bins for an encoded training table, and apply them."""
+def bin_table(
+    table: Table, schema: Schema, weights: Array | None, max_bin: int | None, n_threads: int, cluster: Cluster
+) -> BinnedTable:
+    """Choose bins for an encoded training table, and apply them to this process's rows."""
     n_rows, n_columns = table.shape
     if n_rows * n_columns > MAX_CELLS:
         raise ValueError(
             f"X has {n_rows * n_columns:,} cells, each of which takes two bytes once binned, even if X is sparse; "
             f"the limit is {MAX_CELLS:,}. Drop rare columns, or sample rows."
         )
-    sample = sample_rows(n_rows, max_bin)
-
-    def thresholds(index: int) -> Array:
-        if index in schema.categories:
-            return np.empty(0)
-        return column_thresholds(np.asarray(table.column(index)), weights, max_bin, sample)
-
-    bins = make_bins(schema, thread_map(thresholds, range(n_columns), n_threads))
-    by_column, by_row = apply_bins(table, bins, n_threads), np.zeros(n_rows * n_columns + STRETCH, bins.dtype)
-    crowded = np.array([_crowded_bin(codes, count) for codes, count in zip(by_column, bins.n_bins, strict=True)])
-    thread_map(
-        lambda rows: _transpose(by_column, crowded, padded(bins.n_bins), rows.start, rows.stop, by_row),
-        share_rows(n_rows, n_threads, 50_000),
-        n_threads,
+    sample, numeric = (
+        sample_rows(n_rows, max_bin),
+        [index for index in range(n_columns) if index not in schema.categories],
     )
-    return BinnedTable(bins, by_column, by_row, crowded)
+
+    def for_each_column(function: Callable[[Array], Array]) -> list[Array]:
+        return thread_map(lambda index: function(np.asarray(table.column(index))), numeric, n_threads)
+
+    if cluster.size == 1:
+        thresholds = for_each_column(lambda column: column_thresholds(column, weights, max_bin, sample))
+    else:
+        summaries = cluster.gather(for_each_column(lambda column: summarise(column, weights, max_bin)))
+        merged = (np.hstack(parts) for parts in zip(*summaries, strict=True))
+        thresholds = [column_thresholds(values, mass, max_bin, None) for values, mass in merged]
+    return BinnedTable(table, make_bins(schema, dict(zip(numeric, thresholds, strict=True))), n_threads)
 
 
 def padded(n_bins: Any) -> Any:

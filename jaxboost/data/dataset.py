@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxboost.arrays import Array, aligned_copy
+from jaxboost.cluster import ALONE, Cluster
 from jaxboost.data.binning import BinnedTable, bin_table
 from jaxboost.data.checks import read_rows, read_weights, require_all, require_length
 from jaxboost.data.schema import Schema, infer_schema
@@ -33,6 +34,20 @@ class Targets(NamedTuple):
             None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1],
             rows if self.row_ids is None else self.row_ids[rows],
         )
+
+    def joined(self, cluster: Cluster) -> "Targets":
+        """The targets of every process's rows."""
+        weights = None if self.weights is None else cluster.join(self.weights)
+        data = {name: cluster.join(self.data[name]) for name in sorted(self.data)}
+        return self._replace(y=cluster.join(self.y), weights=weights, data=data)
+
+    def layout(self) -> dict[str, Any]:
+        """What must be alike in every process."""
+        return {
+            "y's columns": self.y.shape[1:],
+            "having sample_weight": self.weights is not None,
+            "data's columns": {name: column.shape[1:] for name, column in self.data.items()},
+        }
 
 
 def read_targets(n_rows: int, y: Any, sample_weight: Any = None, data: Any = None, groups: Any = None) -> Targets:
@@ -136,21 +151,21 @@ class Dataset:
         self.table, self.targets = self.table.take(rows), self.targets.take(rows)
         self.offset = None if self.offset is None else self.offset[rows]
 
-    def schema(self, settings: Settings) -> Schema:
+    def schema(self, settings: Settings, cluster: Cluster = ALONE) -> Schema:
         """The columns' names and kinds."""
-        key = repr(settings.categorical_features)
-        if key not in self._schemas:
-            self._schemas[key] = infer_schema(self.table, settings.categorical_features)
-        return self._schemas[key]
+        # What processes agree on depends on the others' rows, so it is not kept.
+        known, key = self._schemas if cluster.size == 1 else {}, repr(settings.categorical_features)
+        if key not in known:
+            known[key] = infer_schema(self.table, settings.categorical_features, cluster)
+        return known[key]
 
-    def binned(self, schema: Schema, settings: Settings) -> BinnedTable:
+    def binned(self, schema: Schema, settings: Settings, cluster: Cluster = ALONE) -> BinnedTable:
         """The table's bins, kept for each `max_bin` that has been asked for."""
-        cached = self._binned.get(settings.max_bin)
-        if cached is None or cached[0] != schema:
+        known, max_bin = self._binned if cluster.size == 1 else {}, settings.max_bin
+        if max_bin not in known or known[max_bin][0] != schema:
             table, n_threads = schema.encode(self.table), thread_count(settings.n_jobs)
-            binned = bin_table(table, schema, self.targets.weights, settings.max_bin, n_threads)
-            cached = self._binned[settings.max_bin] = schema, binned
-        return cached[1]
+            known[max_bin] = schema, bin_table(table, schema, self.targets.weights, max_bin, n_threads, cluster)
+        return known[max_bin][1]
 
 
 def as_dataset(X: Any, y: Any, **columns: Any) -> Dataset:

@@ -12,6 +12,7 @@ CROWDED_SHARE, SPARE_BINS = 0.2, 8  # see BinnedTable
 _LOW_FLOAT32 = 2.0**127
 _SAMPLE_ROWS = 200_000
 _SAMPLE_ROWS_PER_BIN = 500
+_SUMMARY_PER_BIN = 32
 
 
 def sample_rows(n_rows: int, max_bin: int | None) -> Array | None:
@@ -35,6 +36,19 @@ def column_thresholds(column: Array, weights: Array | None, max_bin: int | None,
         order = np.argsort(column)
         ordered, weights = column[order], weights[order]
     return _thresholds(ordered.astype(np.float64, copy=False), weights, limit)
+
+
+def summarise(column: Array, weights: Array | None, max_bin: int | None) -> Array:
+    """A column's distinct values and their weights, shape (2, m). Far more than `max_bin` are pooled."""
+    values, inverse = np.unique(column.astype(np.float64), return_inverse=True)
+    mass = np.bincount(inverse, weights).astype(np.float64)
+    values, mass = values[~np.isnan(values)], mass[~np.isnan(values)]
+    most = len(values) if max_bin is None else _SUMMARY_PER_BIN * max_bin
+    if len(values) <= most:
+        return np.stack([values, mass])
+    running = mass.cumsum()
+    kept = np.unique(np.searchsorted(running, np.linspace(0, running[-1], most)))
+    return np.stack([values[kept], np.diff(running[kept], prepend=0.0)])
 
 
 @allocating_kernel

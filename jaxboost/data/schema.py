@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.cluster import Cluster
 from jaxboost.data.tables import Column, ColumnTable, Labels, SparseTable, Table
 from jaxboost.errors import suggestion
 
@@ -58,13 +59,14 @@ class Schema:
 
     def encode(self, table: Table) -> Table:
         """Match a table's columns to these, and turn them all into numbers."""
-        order = self._match(table)
+        order = self.match(table)
         if order is None and not (self.categories or self.ranked or isinstance(table, ColumnTable)):
             return table
         columns = enumerate(range(self.n_columns) if order is None else order)
         return ColumnTable([self._encode_column(index, table.column(found)) for index, found in columns])
 
-    def _match(self, table: Table) -> list[int] | None:
+    def match(self, table: Table) -> list[int] | None:
+        """Where each column is in a table, or None if they are in order."""
         if self.names and table.names and self.names != table.names:
             position = {name: index for index, name in enumerate(table.names)}
             if absent := [name for name in self.names if name not in position]:
@@ -108,20 +110,34 @@ class Schema:
         return np.array([*column.levels, np.nan], np.float64)[column.indices]
 
 
-def infer_schema(table: Table, categorical_features: Iterable[Any] | None) -> Schema:
-    """Learn the names, labels and large integers of a training table."""
-    schema = Schema(table.shape[1], table.names)
+def infer_schema(table: Table, categorical_features: Iterable[Any] | None, cluster: Cluster) -> Schema:
+    """Learn the names, labels and large integers of a training table, of which this process holds some rows."""
+    schema = cluster.gather(Schema(table.shape[1], table.names))[0]
+    cluster.require_same({"X's columns": sorted(table.names) if table.names else table.shape[1]})
     listed = () if categorical_features is None else categorical_features
     declared = {schema.index(column, "categorical_features") for column in listed}
     if declared and isinstance(table, SparseTable):
         raise ValueError("categorical_features cannot be used with a sparse X. Pass a dense array or a data frame.")
-    for index in sorted(declared) if table.holds_floats() else range(schema.n_columns):
-        column = table.column(index)
-        if index in declared or isinstance(column, Labels):
-            schema.categories[index] = _labels_present(_as_labels(column), schema.name(index))
-        elif column.dtype.kind in "iu" and (values := _integers_that_floats_merge(column)):
+    order = schema.match(table) or range(schema.n_columns)
+    kinds = {} if table.holds_floats() else {index: _kind(table.column(found)) for index, found in enumerate(order)}
+    found = {(index, kind) for own in cluster.gather(kinds) for index, kind in own.items() if kind}
+    for index in sorted(declared | {index for index, _ in found}):
+        column = table.column(order[index])
+        if index in declared or (index, "labels") in found:
+            present = set().union(*cluster.gather(_labels_present(_as_labels(column), schema.name(index))))
+            schema.categories[index] = sorted(
+                _require_few(present, schema.name(index)), key=lambda label: (isinstance(label, str), label)
+            )
+        elif values := _integers_that_floats_merge(column, cluster):
             schema.ranked[index] = values
     return schema
+
+
+def _kind(column: Column) -> str:
+    if isinstance(column, Labels):
+        return "labels"
+    values = np.ma.compressed(column) if column.dtype.kind in "iu" else ()
+    return "large" if len(values) and max(int(np.max(values)), -int(np.min(values))) > _LARGEST_EXACT_INTEGER else ""
 
 
 def _as_labels(column: Column) -> Labels:
@@ -135,25 +151,27 @@ def _as_labels(column: Column) -> Labels:
     return Labels(column.indices, [level if isinstance(level, int | float) else str(level) for level in plain])
 
 
-def _labels_present(column: Labels, name: str) -> list[Label]:
+def _labels_present(column: Labels, name: str) -> set[Label]:
     counts = np.bincount(column.indices + 1, minlength=len(column.levels) + 1)[1:]
-    labels = {level for level, count in zip(column.levels, counts, strict=True) if count}
+    return _require_few({level for level, count in zip(column.levels, counts, strict=True) if count}, name)
+
+
+def _require_few(labels: set[Label], name: str) -> set[Label]:
     if len(labels) > MAX_CATEGORIES:
         raise ValueError(
             f"Column {name!r} of X has {len(labels):,} categories; the limit is {MAX_CATEGORIES:,}. "
             "Drop it if it is an identifier, or merge its rare labels."
         )
-    return sorted(labels, key=lambda label: (isinstance(label, str), label))
+    return labels
 
 
-def _integers_that_floats_merge(column: Array) -> list[int]:
-    values = np.ma.compressed(column)
-    if not len(values) or max(int(values.max()), -int(values.min())) <= _LARGEST_EXACT_INTEGER:
-        return []
-    distinct = np.unique(values)
-    if np.all(np.diff(distinct.astype(np.float64)) > 0):
-        return []
-    return distinct[:: -(-len(distinct) // _MAX_RANKS)].tolist()
+def _integers_that_floats_merge(column: Any, cluster: Cluster) -> list[int]:
+    own = np.unique(np.ma.compressed(column))
+    merges = any(cluster.gather(not np.all(np.diff(own.astype(np.float64)) > 0)))
+    own = own[own == own][:: max(-(-len(own) // _MAX_RANKS), 1)]
+    distinct = sorted({int(value) for part in cluster.gather(own) for value in part.tolist()})
+    merges |= len(set(map(float, distinct))) < len(distinct)
+    return distinct[:: -(-len(distinct) // _MAX_RANKS)] if merges else []
 
 
 def _ranks(known: list[int], column: Array) -> Array:

@@ -10,7 +10,7 @@ from jaxboost.data.dataset import Dataset
 from jaxboost.estimators.base import SETTINGS, constructor
 from jaxboost.estimators.classifier import BoostingClassifier, labels_for
 
-_SHARED = ("max_leaves", "categorical_features", "random_state", "n_jobs", "verbose")
+_SHARED = ("max_leaves", "categorical_features", "random_state", "n_jobs", "verbose", "backend", "mesh")
 
 
 class AdaBoostClassifier(BoostingClassifier):

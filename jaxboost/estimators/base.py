@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jaxboost import losses
 from jaxboost.arrays import Array
+from jaxboost.boosting.backends import require_one_process
 from jaxboost.boosting.train import train
 from jaxboost.data.dataset import Dataset
 from jaxboost.errors import suggestion
@@ -108,6 +109,7 @@ class BoostingEstimator(BaseEstimator):
         chosen = {
             name: value for name, value in self.get_params(deep=False).items() if name in SETTINGS | STOPPING
         } | fixed
+        require_one_process(chosen, type(self).__name__)
         if isinstance(chosen["random_state"], np.random.RandomState):
             chosen["random_state"] = check_random_state(chosen["random_state"]).randint(2**31 - 1)
         share = chosen.pop("validation_fraction", None)

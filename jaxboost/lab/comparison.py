@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from jaxboost.arrays import Array
+from jaxboost.boosting.backends import require_one_process
 from jaxboost.boosting.metrics import Metric
 from jaxboost.boosting.train import train
 from jaxboost.boosting.validation import Judge
@@ -145,6 +146,7 @@ def _entries(candidates: Any, methods: Sequence[Any] | None, shared: dict[str, A
         entry = shared | (dict(candidate) if isinstance(candidate, Mapping) else {"loss": candidate})
         if "loss" not in entry:
             raise ValueError('Each dict of settings needs its loss, as in {"loss": fn, "max_depth": 3}.')
+        require_one_process(entry, "compare")
         entry["loss"] = as_loss(entry["loss"])
         for method in methods or [None]:
             name = str(given_name or entry["loss"].name) + (

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.boosting.backends import require_one_process
 from jaxboost.boosting.train import train
 from jaxboost.data.dataset import as_dataset
 from jaxboost.errors import FitError
@@ -110,6 +111,7 @@ def taylor_report(loss: Loss | Callable[..., Any], X: Any, y: Any = None, **argu
         raise TypeError(
             "taylor_report follows a fit from its start. Pass offset=model.predict(X, raw=True) for init_model."
         )
+    require_one_process(arguments, "taylor_report")
     columns = {name: arguments.pop(name, None) for name in ("sample_weight", "offset", "data", "groups")}
     loss, rows, stopped = as_loss(loss), as_dataset(X, y, **columns), ""
     try:

@@ -54,7 +54,7 @@ def pack(trees: Sequence[Tree], schema: Schema) -> Forest:
         nodes["cut"][users] = position + 1
         thresholds.append(distinct)
     return Forest(
-        make_bins(schema, thresholds),
+        make_bins(schema, dict(enumerate(thresholds))),
         nodes,
         np.concatenate([tree.values for tree in trees] or [np.zeros((1, 0))], axis=1),
         np.concatenate([tree.right_bins for tree in trees] or [np.zeros((0, 0), np.uint8)]),

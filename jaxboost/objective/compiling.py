@@ -4,7 +4,6 @@
 identical lambda. Here each fit traces the loss afresh, and the trace itself is the key.
 """
 
-import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -21,7 +20,6 @@ _OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experim
 _ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 _programs: OrderedDict[Hashable, Callable[..., Any]] = OrderedDict()
 _lock = threading.RLock()
-_first_process: dict[str, int] = {}
 
 
 def compile_for(
@@ -31,11 +29,6 @@ def compile_for(
 
     `known_as` must determine the function; one that has been seen before is not even traced.
     """
-    if _first_process.setdefault("id", os.getpid()) != os.getpid():
-        raise RuntimeError(
-            "JAX would hang in this process, which was forked after a fit. "
-            'Start workers with joblib or multiprocessing.get_context("spawn").'
-        )
 
     def look_up_by_trace() -> Callable[..., Any]:
         with jax.enable_x64(True):
@@ -50,7 +43,7 @@ def compile_for(
 
 def _remembered(key: Hashable, make: Callable[[], Callable[..., Any]]) -> Callable[..., Any]:
     with _lock:
-        program = _programs[key] = _programs.pop(key, None) or make()
+        program = _programs[key] = _programs.pop(key) if key in _programs else make()
         if len(_programs) > _MAX_REMEMBERED:
             _programs.popitem(last=False)
         return program

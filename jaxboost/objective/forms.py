@@ -14,13 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from jaxboost.arrays import Array, aligned_zeros
+from jaxboost.arrays import Array, aligned_zeros, standard_size
 from jaxboost.data.dataset import Targets
 from jaxboost.objective import autodiff
 from jaxboost.objective.calling import Inputs, inputs_of
 from jaxboost.objective.compiling import compile_for
 from jaxboost.objective.loss import Loss
-from jaxboost.objective.tracing import TracedLoss
+from jaxboost.objective.tracing import TracedLoss, one_row
 
 Params = Mapping[str, Array]
 
@@ -84,15 +84,15 @@ def in_params(total: Callable[[Params], jax.Array], params: Params) -> tuple[jax
 
 
 class RowForm(Form):
-    """Independent rows, in chunks of a few standard sizes, so that one compilation serves many fits."""
+    """Independent rows, in chunks of a few standard sizes."""
 
     def __init__(self, loss: Loss, targets: Targets) -> None:
         n_rows, largest = len(targets.y), max(_MIN_CHUNK, _CHUNK_VALUES // loss.n_outputs)
         n_chunks = 1 if n_rows <= largest else 2 * -(-n_rows // (2 * largest))
-        super().__init__(loss, targets, _standard_size(-(-n_rows // n_chunks)))
+        super().__init__(loss, targets, standard_size(-(-n_rows // n_chunks)))
         inputs = inputs_of(loss, targets)
         self._inputs = [jax.tree.map(partial(self._padded, rows), inputs) for rows in self.chunks]
-        self._example = np.zeros(loss.n_outputs).squeeze(), jax.tree.map(lambda column: column[0, ...], inputs)
+        self._example = one_row(loss, inputs)
 
     def _padded(self, rows: slice, column: Array) -> Array:
         """Padding repeats the first row, so that it is as valid as any."""
@@ -122,7 +122,7 @@ class RowForm(Form):
         return self._call("params", differentiate, params, weights, scores, self._inputs[chunk])
 
     def _compile(self, key: Hashable, function: Callable[..., Any], args: Any) -> Callable[..., list[Array]]:
-        return compile_for(function, *args, known_as=(self.traced(args[0]).signature, key))
+        return compile_for(function, *args, known_as=(self.traced(args[0]), key))
 
 
 def on_rows(
@@ -135,9 +135,3 @@ def on_rows(
 
     in_axes = (1, 0, *(1 if direction.ndim == 2 else None for direction in directions))
     return jax.vmap(on_row, in_axes, out_axes=-1)(scores, inputs, *directions)
-
-
-def _standard_size(n_rows: int) -> int:
-    """Round up to one of eight sizes per doubling."""
-    step = max(_MIN_CHUNK, 1 << max(n_rows.bit_length() - 4, 0))
-    return -(-n_rows // step) * step

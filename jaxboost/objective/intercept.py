@@ -19,7 +19,7 @@ _SAMPLE_ROWS = 10_000
 
 
 def fit_intercept(objective: Objective) -> Array:
-    """Move the objective, and its parameters, to the best constant; return that, shape (n_outputs,)."""
+    """Return the best constant, shape (n_outputs,). The objective and its parameters are left there."""
     intercept, endless = _best_start(objective), np.zeros(objective.n_outputs, bool)
     objective.refresh(objective.constant_step(intercept))
     objective.require_finite("At the start (round 0)")
@@ -42,6 +42,7 @@ def fit_intercept(objective: Objective) -> Array:
         # As for soft Dice: the best constant saturates, and trees could not get away from it.
         objective.refresh(objective.constant_step(-intercept))
         return np.zeros(1)
+    intercept = _onto_a_label(objective, intercept)
     if endless.any():
         warnings.warn(
             f"The loss {objective.loss.name} has no finite minimiser on this y, as when a class is absent or there is "
@@ -69,6 +70,23 @@ def _best_start(objective: Objective) -> Array:
     return best
 
 
+def _onto_a_label(objective: Objective, intercept: Array) -> Array:
+    """Move a constant that is within rounding of a label, as a median is, exactly onto it.
+
+    That row then sits on the kink, and the order of a sum cannot decide which way it pulls.
+    """
+    if objective.current.totals[:, POSITIVE_H].all():
+        return intercept
+    y = objective.targets.y.reshape(len(objective.targets.y), -1)
+    labels = np.broadcast_to(y if y.shape[1] == len(intercept) else y[:, :1], (len(y), len(intercept)))
+
+    def nearest(labels: Array) -> Array:
+        return np.take_along_axis(labels, np.abs(labels - intercept).argmin(axis=0)[None], axis=0)
+
+    (closest,) = nearest(objective.cluster.join(nearest(labels)))
+    return np.where(np.abs(closest - intercept) <= 1e-12 * np.abs(closest), closest, intercept)
+
+
 def _labels_vary(objective: Objective) -> bool:
     y = objective.targets.y
     return bool(np.ptp(objective.cluster.gather([y.min(), y.max()])))
@@ -84,8 +102,9 @@ def _search_output(objective: Objective, output: int) -> tuple[float, bool]:
     if objective.loss.scope != "row" and abs(first[0, SLOPE]) <= _SETTLED * first[0, ABS_SLOPE]:
         return 0.0, False  # as for a ranking loss, which no constant changes
     minimum = minimise(probe, first, terms)
-    is_unique = minimum.endless or minimum.last[0, CURVATURE] > 0
-    move = minimum.position if is_unique else settle_plateaus(probe, minimum.position, terms, (-1, 1))
+    move, is_curved = minimum.position, minimum.last[0, CURVATURE] > 0
+    if not (minimum.endless or is_curved):
+        move = settle_plateaus(probe, move, terms, (-1, 1))
     objective.refresh(objective.constant_step(move * unit))
     return float(move[0]), minimum.endless
 

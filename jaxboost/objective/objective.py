@@ -21,7 +21,7 @@ FIRST_ROWS = 8
 class Step(NamedTuple):
     """A move of the scores: each row's leaf, and each leaf's value."""
 
-    leaves: Any  # (1 or n_outputs, n_rows), in the backend's own kind of array
+    leaves: Any  # the tree backend's, of one tree or one for each output
     values: Array  # (n_outputs, n_nodes)
 
 
@@ -75,7 +75,7 @@ class Objective(ABC):
 
     def resolution(self, output: int) -> float:
         """About the smallest move that float64 scores of this size can show."""
-        return math.ulp(max(map(abs, self._first_scores()[output].tolist())))
+        return math.ulp(max(map(abs, self._first_scores(output).tolist())))
 
     def require_finite(self, when: str, *, curvature: bool = False) -> None:
         """Refuse the current point if a row's loss or g, or optionally h, is NaN or infinite."""
@@ -172,8 +172,8 @@ class Objective(ABC):
         """Replace this process's h, shape (n_outputs, n_own_rows), and return the totals of all outputs."""
 
     @abstractmethod
-    def _first_scores(self) -> Array:
-        """The scores of the `FIRST_ROWS`, shape (n_outputs, m)."""
+    def _first_scores(self, output: int) -> Array:
+        """One output's scores in the `FIRST_ROWS`."""
 
     @abstractmethod
     def _own_derivatives(self) -> list[Array]:

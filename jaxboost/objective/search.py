@@ -21,6 +21,7 @@ _MAX_PASSES = 300
 _PRECISION = 1e-13
 _FADED = 1e-6  # of the starting slope
 _FARTHEST = 1e300
+_NUDGE = 1e-9
 
 _FLOATS = (
     "sign trial first_trial answer level_0 mass scale "  # mass is Σ|g| at the start
@@ -119,6 +120,8 @@ def _advance(
             _begin(problem, sums[index], terms, abs(guess[index]), tilt[index])
         elif not problem.done:
             _observe(problem, sums[index], terms, tilt[index])
+        if tolerance > _NUDGE and problem.trial * (1 + _NUDGE) < problem.high:
+            problem.trial *= 1 + _NUDGE  # off a kink, where rounding would decide the slope and so the answer
         all_done &= problem.done
         gap += 0.0 if problem.done else problem.gap
         gain += problem.level_0 - (problem.high_level if problem.high_level < problem.low_level else problem.low_level)

@@ -1,6 +1,7 @@
 """A loss as JAX has traced it. Each fit traces afresh, so a changed global is never missed."""
 
 import hashlib
+import os
 from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -13,11 +14,18 @@ from jaxboost.arrays import Array
 from jaxboost.objective.calling import Inputs, call_loss
 from jaxboost.objective.loss import Loss
 
+_first_process: dict[str, int] = {}
+
 
 class TracedLoss:
     """The loss on one row, group or batch, for arguments shaped like the given ones."""
 
     def __init__(self, loss: Loss, f: Array, inputs: Inputs, params: Mapping[str, Array]) -> None:
+        if _first_process.setdefault("id", os.getpid()) != os.getpid():
+            raise RuntimeError(
+                "JAX would hang in this process, which was forked after a fit. "
+                'Start workers with joblib or multiprocessing.get_context("spawn").'
+            )
         self._name = loss.name
         with jax.enable_x64(True):
             trace = jax.make_jaxpr(lambda f, inputs, params: call_loss(loss, inputs, params, f))
@@ -26,8 +34,19 @@ class TracedLoss:
     def __call__(self, f: jax.Array, inputs: Inputs, params: Mapping[str, Any]) -> jax.Array:
         return jaxpr_as_fun(self._closed)(f, *jax.tree.leaves((inputs, params)))[0]
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TracedLoss) and self._signature == other._signature
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
     @cached_property
-    def signature(self) -> Hashable:
+    def digest(self) -> str:
+        """A hash of the numbers in the loss, which is the same in every process."""
+        return digest_of_constants(self._closed)
+
+    @cached_property
+    def _signature(self) -> Hashable:
         """Equal only for losses with equal derivatives. Nested calls and derivative rules count by identity."""
         jaxpr = self._closed.jaxpr
         made = [*jaxpr.constvars, *jaxpr.invars, *(result for equation in jaxpr.eqns for result in equation.outvars)]
@@ -37,7 +56,7 @@ class TracedLoss:
             return tuple((None if isinstance(each, Literal) else numbers[each], each.aval) for each in operands)
 
         equations = ((each.primitive, named(each.invars), *each.params.items()) for each in jaxpr.eqns)
-        return named(jaxpr.invars), *equations, named(jaxpr.outvars), digest_of_constants(self._closed)
+        return named(jaxpr.invars), *equations, named(jaxpr.outvars), self.digest
 
     def require_dependence_on_f(self) -> None:
         """Refuse a function whose result is not computed from f."""
@@ -53,13 +72,18 @@ class TracedLoss:
             )
 
 
-def digest_of_constants(jaxpr: Any) -> bytes:
+def one_row(loss: Loss, inputs: Inputs) -> tuple[Array, Inputs]:
+    """An example of f and the inputs, for a loss on single rows."""
+    return np.zeros(loss.n_outputs).squeeze(), jax.tree.map(lambda column: column[0, ...], inputs)
+
+
+def digest_of_constants(jaxpr: Any) -> str:
     """A hash of every number in a jaxpr, nested ones included."""
     digest = hashlib.sha256()
     for constant in _constants(jaxpr):
         is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
-    return digest.digest()
+    return digest.hexdigest()
 
 
 def _constants(item: Any) -> Iterator[Any]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.cluster import Cluster
 from jaxboost.data.binning import Bins
 from jaxboost.data.schema import Schema
 from jaxboost.settings import Settings
@@ -33,12 +34,14 @@ class TreeBuilder:
     `n_values` is the number of outputs per tree: 1, or all of them.
     """
 
-    def __init__(self, backend: Backend, bins: Bins, schema: Schema, n_values: int, settings: Settings) -> None:
+    def __init__(
+        self, backend: Backend, bins: Bins, schema: Schema, n_values: int, settings: Settings, cluster: Cluster
+    ) -> None:
         self.backend, self.n_values, self.settings, self._bins = backend, n_values, settings, bins
         self.monotone = read_monotone(settings.monotone_constraints, schema)
         self._interactions = read_interactions(settings.interaction_constraints, schema)
-        self._seed = int(np.random.SeedSequence(settings.random_state).generate_state(1)[0])
-        self._n_trees, self._policy = len(backend.leaves), np.zeros(1, POLICY)
+        self._seed = cluster.gather(int(np.random.SeedSequence(settings.random_state).generate_state(1)[0]))[0]
+        self._n_trees, self._policy = backend.n_trees, np.zeros(1, POLICY)
         self._sizes = Scale(np.zeros((self._n_trees * n_values, N_TOTALS)), *np.zeros((2, self._n_trees * n_values)))
         policy = self._policy[0]
         for limit in ("max_depth", "max_leaves"):

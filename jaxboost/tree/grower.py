@@ -17,10 +17,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxboost.native.instructions import signed
 from jaxboost.native.jit import inline, subroutine
 from jaxboost.tree.formulas import leaf_value
 from jaxboost.tree.growth import NONE, UNLIMITED, Growth, node_limits
 from jaxboost.tree.sampling import scramble, thin
+from jaxboost.tree.splits import NEARLY
 from jaxboost.tree.units import choose_units
 
 
@@ -47,7 +49,7 @@ def take_in(growth: Growth, parent: int) -> None:
     """Note that the best splits of a node's children have been found, or the root's if it is NONE."""
     nodes, tally = growth.nodes, growth.tally[0]
     if parent == NONE:
-        _offer(growth, np.int64(0))
+        _offer(growth, signed(0))  # a literal would be compiled separately
     elif not _is_rationed(growth):
         _keep_split(growth, parent)
     else:
@@ -101,7 +103,7 @@ def _room(growth: Growth) -> int:
 def _keep_split(growth: Growth, node: int) -> None:
     growth.tally[0].n_leaves += 1
     for side in range(2):
-        _offer(growth, np.int64(growth.nodes[node].left) + side)
+        _offer(growth, signed(growth.nodes[node].left) + side)
 
 
 @subroutine
@@ -112,7 +114,7 @@ def _offer(growth: Growth, node: int) -> None:
         return
     position = tally.n_open
     # Older nodes win ties, rounding aside.
-    while _is_rationed(growth) and position and growth.nodes[growth.open[position - 1]].gain >= gain * (1 - 1e-9):
+    while _is_rationed(growth) and position and growth.nodes[growth.open[position - 1]].gain >= gain * NEARLY:
         growth.open[position] = growth.open[position - 1]
         position -= 1
     growth.open[position] = node

@@ -50,6 +50,7 @@ STATE = np.dtype(
         ("gamma", np.float64),
         ("reg_alpha", np.float64),
         ("min_cover", np.float64),
+        ("noise_gain", np.float64),  # the mean gain of a random split: ½ Σg² / Σh
     ]
 )
 TALLY = np.dtype(
@@ -60,7 +61,6 @@ OUTPUT = np.dtype(
         ("reg_lambda", np.float64),
         ("cover_per_h", np.float64),  # a child needs Σ H · cover_per_h ≥ min_cover
         ("mean_h", np.float64),
-        ("noise_gain", np.float64),  # the mean gain of a random split: ½ Σg² / Σh
         ("g_rounder", np.float64),  # adding and subtracting these rounds to the exact grid
         ("h_rounder", np.float64),
     ]

@@ -9,7 +9,7 @@ from jaxboost.arrays import Array
 from jaxboost.native.instructions import signed
 from jaxboost.native.jit import formula, inline, kernel, subroutine, where
 
-_SWAPS = 10
+_SWAPS = 5
 
 
 @inline
@@ -42,19 +42,22 @@ class Bag(NamedTuple):
 
     n_rows: int
     size: int
+    turn: int
     pivots: Array  # (_SWAPS,)
     multipliers: Array
 
     @classmethod
     def draw(cls, n_rows: int, share: float, seed: int) -> "Bag":
         """A random bag."""
-        bits = np.frombuffer(hashlib.shake_128(b"%d" % seed).digest(8 * _SWAPS), "<u4").astype(np.int64)
-        return cls(n_rows, max(1, int(share * n_rows + 0.5)), bits[:_SWAPS] * n_rows >> 32, bits[_SWAPS:] | 1)
+        bits = np.frombuffer(hashlib.shake_128(b"%d" % seed).digest(8 * _SWAPS + 4), "<u4").astype(np.int64)
+        places = bits[_SWAPS:] * n_rows >> 32
+        return cls(n_rows, max(1, int(share * n_rows + 0.5)), places[0], places[1:], bits[:_SWAPS] | 1)
 
 
 @formula
 def is_drawn(bag: Bag, row: Any) -> Any:
-    """Shuffle by swap-or-not: mirror the rows about a pivot, and swap each pair or not by its hash."""
+    """Rotate the rows, and shuffle by swap-or-not: mirror them about a pivot, and swap each pair or not by its hash."""
+    row = where(row < bag.turn, row - bag.turn + bag.n_rows, row - bag.turn)
     for swap in range(_SWAPS):
         partner = bag.pivots[swap] - row
         partner = where(partner < 0, partner + bag.n_rows, partner)

@@ -1,11 +1,13 @@
 """The units in which one tree is grown: the scale of g and h, their grid, and the penalties."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from jaxboost.native.jit import inline, subroutine
+from jaxboost.native.jit import formula, inline, subroutine
 from jaxboost.tree.growth import Growth
+from jaxboost.tree.splits import NEARLY
 from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, SQUARED_G
 
 _TINY = float(np.finfo(np.float64).tiny)
@@ -21,18 +23,25 @@ def choose_units(growth: Growth) -> None:
     # With Σ|g| near one, the products in the gain stay in range whatever the loss's scale.
     scale = state.scale = math.ldexp(1.0, min(-math.frexp(pull)[1], 1000))
     state.gamma, state.reg_alpha = scale * policy.gamma * policy.gain_unit, scale * policy.reg_alpha
-    # Just under a whole number of rows, so that rounding cannot decide.
-    state.min_cover = max(policy.child_rows * (1 - 1e-7) + scale * policy.child, _TINY)
+    # Just under what was asked, so that rounding cannot decide.
+    state.min_cover = max(policy.child_rows * (1 - 1e-7) + scale * policy.child * NEARLY, _TINY)
+    state.noise_gain = 0.0
     for index in range(n_values):
         own, totals = growth.outputs[index], sizes.totals[first + index]
         own.reg_lambda = scale * (policy.ridge_rows * sizes.ridge_h[first + index] + policy.ridge)
         own.mean_h = scale * sizes.child_h[first + index]
         own.cover_per_h = 1 / (n_values * (max(own.mean_h, _TINY) if policy.child_rows else 1.0))
-        own.noise_gain = scale * totals[SQUARED_G] / max(2 * totals[POSITIVE_H], _TINY)
+        state.noise_gain += scale * totals[SQUARED_G] / max(2 * totals[POSITIVE_H], _TINY) / n_values
         own.g_rounder, own.h_rounder = _rounder(scale * totals[ABS_G]), _rounder(scale * totals[ABS_H])
+
+
+@formula
+def on_grid(gh: Any, scale: Any, rounder: Any) -> Any:
+    """Scale g and h, and round them so that all their sums are exact."""
+    return (gh * scale + rounder) - rounder
 
 
 @inline
 def _rounder(total: float) -> float:
-    """A number so large that adding it rounds values to a grid on which all their sums are exact."""
+    """A number so large that adding it keeps 51 bits of the total."""
     return math.ldexp(3.0, min(math.frexp(total)[1], 1020))

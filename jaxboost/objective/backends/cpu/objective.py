@@ -119,8 +119,8 @@ class CpuObjective(Scores, Objective):
         self.gh[:, :, 1] = h
         return totals_of(self.gh)
 
-    def _first_scores(self) -> Array:
-        return self._scores[0, :, :FIRST_ROWS]
+    def _first_scores(self, output: int) -> Array:
+        return self._scores[0, output, :FIRST_ROWS]
 
     def _own_derivatives(self) -> list[Array]:
         return self.per_row(None)

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.data.binning import BinnedTable
-from jaxboost.native.instructions import STRETCH, atomic_add, atomic_load, yield_core
+from jaxboost.native.instructions import STRETCH, atomic_add, atomic_load, signed, yield_core
 from jaxboost.native.jit import announced, inline, kernel, spliced
 from jaxboost.native.threads import crew, thread_count
 from jaxboost.settings import Settings
@@ -47,8 +47,8 @@ class CpuBackend:
 
     def __init__(self, table: BinnedTable, gh: Array, n_values: int, settings: Settings) -> None:
         self._table, self._gh, self._n_threads = table, gh, thread_count(settings.n_jobs)
-        self.n_rows, self.n_lanes = gh.shape[1], self._n_threads
-        self.leaves = np.empty((len(gh) // n_values, self.n_rows), np.uint32)
+        self.n_rows, self.n_trees, self.n_lanes = gh.shape[1], len(gh) // n_values, self._n_threads
+        self.leaves = np.empty((self.n_trees, self.n_rows), np.uint32)
         self.in_bag = np.empty(self.n_rows, bool) if settings.subsample < 1 else None
         self._helpers: list[Future[None]] = []
 
@@ -57,7 +57,7 @@ class CpuBackend:
         self._call = NONE
 
     def draw(self, bag: Bag) -> None:
-        mark_rows(bag, self.in_bag)
+        mark_rows(bag, self._work.rows.in_bag)
 
     def grow(self) -> None:
         n_calls = crew().n_calls
@@ -158,7 +158,7 @@ def _expand(work: Workspace, node: int, thread: int) -> None:
 def _partition(work: Workspace, node: int, thread: int) -> tuple[int, int]:
     """Divide a node's rows if a child needs them, and return the smaller child and the larger."""
     nodes, places = work.growth.nodes, work.rows.places
-    left = np.int64(nodes[node].left)
+    left = signed(nodes[node].left)
     places[node, LEFT_END], places[node, RIGHT_START] = places[node, START], places[node, STOP]
     if nodes[left].wanted or nodes[left + 1].wanted:
         work.boards[thread, NODE] = node

@@ -1,17 +1,11 @@
 """Ordering a node's categories, so that the numeric scan can split them."""
 
-from typing import Any
-
-import numpy as np
-
 from jaxboost.arrays import Array
 from jaxboost.native.instructions import never_inline, signed
 from jaxboost.native.jit import inline, subroutine
 from jaxboost.tree.backends.cpu.workspace import Scratch
 from jaxboost.tree.growth import Growth
-
-_PRIOR_ROWS = 10.0  # pulls rare categories towards the node's mean, away from either end
-_FEW_CATEGORIES = 4
+from jaxboost.tree.splits import NEARLY, category_key
 
 
 @subroutine
@@ -19,7 +13,6 @@ def sort_categories(growth: Growth, histogram: Array, start: int, n_bins: int, s
     """Sort the bins present by their mean gradient, and return how many there are.
 
     Leaves the bins in `scratch.order` and their running sums in `scratch.floats[3:]`.
-    Of several outputs, the one that varies most between categories sets the order.
     """
     never_inline()
     n_present = 0
@@ -33,14 +26,12 @@ def sort_categories(growth: Growth, histogram: Array, start: int, n_bins: int, s
     order, keys, widest = scratch.order[: max(n_present, 1)], scratch.floats[0], -1.0
     for output in range(len(histogram)):
         cells, trial, spread = histogram[output][start:], scratch.floats[1], 0.0
-        prior = _PRIOR_ROWS * growth.outputs[output].mean_h if n_present > _FEW_CATEGORIES else 0.0
         G, H = cells[2 * n_bins - 2], cells[2 * n_bins - 1]
         for code in order:
             g, h = _own_sums(cells, signed(code))
-            excess = g - (G * (h / H) if H > 0 else 0.0)
-            trial[code] = excess / max(h + prior, 1e-300)
-            spread += trial[code] * excess
-        if spread > widest:
+            trial[code], part = category_key(g, h, G, H, growth.outputs[output].mean_h, n_present)
+            spread += part
+        if spread * NEARLY > widest:
             widest = spread
             for code in order:
                 keys[code] = trial[code]
@@ -52,27 +43,6 @@ def sort_categories(growth: Growth, histogram: Array, start: int, n_bins: int, s
             G, H = G + g, H + h
             running[2 * position], running[2 * position + 1] = G, H
     return len(order)
-
-
-@inline
-def selection_bias(growth: Growth, n_present: int) -> float:
-    """The gain that sorting wins from pure noise, which a categorical split must first repay."""
-    noise = 0.0
-    for output in range(len(growth.outputs)):
-        noise += growth.outputs[output].noise_gain / len(growth.outputs)
-    return 2 / np.pi * noise * max(n_present - _FEW_CATEGORIES, 0)
-
-
-@inline
-def mark_right_bins(split: Any, order: Array, cut: int, right_bins: Array) -> None:
-    """Set the bits of the bins after the cut. Bins absent from the node follow the missing bin."""
-    for position in range(len(order)):
-        if order[position] == 0:
-            split.missing_left = position <= cut
-    for byte in range(len(right_bins)):
-        right_bins[byte] = 0 if split.missing_left else 255
-    for code in order[cut + 1 :] if split.missing_left else order[: cut + 1]:
-        right_bins[code >> 3] ^= 1 << (code & 7)
 
 
 @inline
@@ -90,7 +60,7 @@ def _shell_sort(order: Array, keys: Array) -> None:
         gap = gap // 3 + 1 if gap > 2 else 1
         for position in range(gap, len(order)):
             code, at = order[position], position
-            while at >= gap and keys[order[at - gap]] > keys[code]:
+            while at >= gap and (keys[order[at - gap]], order[at - gap]) > (keys[code], code):
                 order[at] = order[at - gap]
                 at -= gap
             order[at] = code

@@ -12,6 +12,7 @@ from jaxboost.native.jit import inline
 from jaxboost.native.pairs import Pair, add_pair, load_pair, pair, store_pair
 from jaxboost.tree.backends.cpu.workspace import GATHERED, Layout, Rows, Scratch
 from jaxboost.tree.growth import Growth
+from jaxboost.tree.units import on_grid
 
 _RUN = 64  # rows added between bursts of prefetching
 
@@ -47,9 +48,10 @@ def add_rows(
         for output in range(len(histogram)):
             gh, cells, pairs = rows.gh[first_output + output], histogram[output], scratch.floats[0]
             rounder = pair(growth.outputs[output].g_rounder, growth.outputs[output].h_rounder)
-            for position in range(len(batch)):  # onto the grid on which sums are exact
-                scaled = load_pair(gh, 2 * batch[position]) * pair(scale, scale)
-                store_pair(pairs, 2 * position, (scaled + rounder) - rounder)
+            for position in range(len(batch)):
+                store_pair(
+                    pairs, 2 * position, on_grid(load_pair(gh, 2 * batch[position]), pair(scale, scale), rounder)
+                )
             for four in range(n_fours):
                 lanes = (
                     _lane(layout, cells, codes, first, columns[4 * four]),

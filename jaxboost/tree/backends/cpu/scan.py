@@ -1,8 +1,4 @@
-"""Finding a node's best split in its histogram of running sums.
-
-Splits are compared by rank: the gain's leading 30 bits, as an integer. Gains that differ only
-by rounding therefore tie, and ties go to the lower column and the lower cut.
-"""
+"""Finding a node's best split in its histogram of running sums."""
 
 from typing import Any, NamedTuple
 
@@ -11,14 +7,11 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.native.instructions import float_bits
 from jaxboost.native.jit import inline, subroutine
-from jaxboost.settings import MAX_BINS
-from jaxboost.tree.backends.cpu.categories import mark_right_bins, selection_bias, sort_categories
+from jaxboost.tree.backends.cpu.categories import sort_categories
 from jaxboost.tree.backends.cpu.workspace import Layout, Scratch
-from jaxboost.tree.formulas import Limits, leaf_score, leaf_value, split_gain
+from jaxboost.tree.formulas import Limits, split_gain
 from jaxboost.tree.growth import Growth, node_limits
-
-_CUT_BITS = MAX_BINS - 1
-_ROUNDING_ERROR = 2.0**-48  # of a gain, relative to the node's score
+from jaxboost.tree.splits import CUT_BITS, obeys, rank_of, record_split, rounding_error, selection_bias
 
 
 @inline
@@ -30,7 +23,7 @@ def scan_column(
     n_cells, n_passes, handicap = (stop - start) // 2, 1, 0.0
     if layout.categorical[column]:
         n_cells = sort_categories(growth, histogram, start, layout.n_bins[column], scratch)
-        histogram, start, handicap = scratch.floats[3:], 0, selection_bias(growth, n_cells)
+        histogram, start, handicap = scratch.floats[3:], 0, selection_bias(growth.state[0].noise_gain, n_cells)
     elif not _same_cells(histogram, start, -1):
         n_passes = 2
     min_cover, direction = growth.state[0].min_cover, growth.monotone[column]
@@ -43,7 +36,7 @@ def scan_column(
             cells, own, limits = histogram[output][start:], growth.outputs[output], node_limits(growth, node, output)
             G, H = cells[2 * n_cells - 2], cells[2 * n_cells - 1]
             cover += H * own.cover_per_h
-            least_gain += _ROUNDING_ERROR * abs(leaf_score(G, H, own.reg_lambda, limits))
+            least_gain += rounding_error(G, H, own.reg_lambda, limits)
             scan = _Scan(G, H, own.reg_lambda, own.cover_per_h, min_cover, cover, least_gain, handicap)
             moved = (0.0, 0.0) if missing_left else (cells[0], cells[1])
             if len(histogram) == 1 and not direction and limits == (0.0, -np.inf, np.inf):
@@ -51,8 +44,8 @@ def scan_column(
             else:
                 extras = direction, output > 0, scratch.floats[0], scratch.floats[1]
                 key = _best_cut(cells, n_cuts, moved, scan, limits, extras)
-        if key & ~_CUT_BITS > best.rank:
-            best.rank, best.cut = key & ~_CUT_BITS, ~key & _CUT_BITS
+        if key & ~CUT_BITS > best.rank:
+            best.rank, best.cut = key & ~CUT_BITS, ~key & CUT_BITS
             best.column, best.missing_left = column, missing_left
 
 
@@ -81,47 +74,34 @@ def _best_cut(cells: Array, n_cuts: int, moved: tuple[float, float], scan: _Scan
         if extras is not None:
             direction, carry, gains, covers = extras
             if direction:
-                rise = leaf_value(G - G_left, H - H_left, reg_lambda, limits) - leaf_value(
-                    G_left, H_left, reg_lambda, limits
-                )
-                gain = gain if direction * rise >= 0 else -np.inf
+                gain = gain if obeys(direction, G_left, H_left, G, H, reg_lambda, limits) else -np.inf
             gain, left_cover = gain + (gains[cut] if carry else 0.0), left_cover + (covers[cut] if carry else 0.0)
             gains[cut], covers[cut] = gain, left_cover
         valid = (gain > scan.least_gain) & (left_cover >= scan.min_cover) & (scan.cover - left_cover >= scan.min_cover)
-        key = ((float_bits(gain - scan.handicap) + _CUT_BITS // 2) | _CUT_BITS) - cut
+        key = rank_of(float_bits(gain - scan.handicap)) - cut
         best = max(best, key if valid else 0)
     return best
 
 
 @subroutine
 def record_best(growth: Growth, layout: Layout, node: int, histogram: Array, best: Any, scratch: Scratch) -> None:
-    """Write the winning candidate, its gain and its left side's sums into the growth."""
-    split, start, n_bins = growth.nodes[node], layout.starts[best.column], layout.n_bins[best.column]
-    split.column, split.missing_left = best.column, best.missing_left
-    split.categorical, n_present = layout.categorical[best.column], 0
-    has_missing = not _same_cells(histogram, start, -1)
-    if split.categorical:
-        n_present = sort_categories(growth, histogram, start, n_bins, scratch)
+    """Complete the winning candidate, and write it and its left side's sums into the growth."""
+    start, n_bins = layout.starts[best.column], layout.n_bins[best.column]
+    best.has_missing, best.n_present, best.last_cut = not _same_cells(histogram, start, -1), 0, best.cut
+    if layout.categorical[best.column]:
+        best.n_present = sort_categories(growth, histogram, start, n_bins, scratch)
         histogram, start = scratch.floats[3:], 0
-    left_excess = 0.0
+    else:
+        at = start + 2 * best.cut
+        while best.last_cut < n_bins - 2 and _same_cells(histogram, start + 2 * best.last_cut + 2, at):
+            best.last_cut += 1
     for output in range(len(histogram)):
-        cells, sums = histogram[output][start:], growth.sums[node]
+        cells = histogram[output][start:]
         for part in range(2):
-            sums[1, output, part] = cells[2 * best.cut + part] - (0.0 if best.missing_left else cells[part])
-        G_left, H_left, G, H = sums[1, output, 0], sums[1, output, 1], sums[0, output, 0], sums[0, output, 1]
-        split.gain += split_gain(
-            G_left, H_left, G, H, growth.outputs[output].reg_lambda, node_limits(growth, node, output)
-        )
-        left_excess += (H_left - (H - H_left) * (1 - 1e-9)) * growth.outputs[output].cover_per_h
-    if not has_missing and (best.cut or split.categorical):
-        split.missing_left = left_excess >= 0  # with nothing to learn from, join the heavier child
-    if split.categorical:
-        mark_right_bins(split, scratch.order[:n_present], best.cut, growth.right_bins[node])
-        return
-    last = best.cut
-    while last and _same_cells(histogram, start + 2 * last + 2, start + 2 * last):
-        last += 1
-    split.cut = (best.cut + min(last, n_bins - 2)) // 2  # the middle of the node's empty bins
+            growth.sums[node, 1, output, part] = cells[2 * best.cut + part] - (
+                0.0 if best.missing_left else cells[part]
+            )
+    record_split(growth, node, best, scratch.order)
 
 
 @inline

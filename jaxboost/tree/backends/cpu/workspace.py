@@ -8,14 +8,14 @@ from jaxboost.arrays import Array, aligned_zeros
 from jaxboost.data.binning import BinnedTable, padded
 from jaxboost.data.quantiles import SPARE_BINS
 from jaxboost.native.instructions import STRETCH
+from jaxboost.tree.backends import POOL_BYTES, require_room_for
 from jaxboost.tree.growth import UNLIMITED, Growth
 from jaxboost.tree.pruning import Harvest
+from jaxboost.tree.splits import CANDIDATE
 
 _MAX_CHUNK = 16384
 GATHERED = 2048  # rows copied side by side before they are summed
 _CACHE_BYTES = 2**21
-MAX_HISTOGRAM_BYTES = 2**30
-_POOL_BYTES = 2**28
 
 # Columns of `Rows.places`
 START, STOP, SLOT, LEFT_END, RIGHT_START = range(5)
@@ -23,10 +23,6 @@ START, STOP, SLOT, LEFT_END, RIGHT_START = range(5)
 GROWER_LOCK, HAS_WORK, N_OWNERS, N_IDLE = 8, 24, 25, 40
 UNCLAIMED, PHASE, N_TASKS, NODE, SIBLING, UNFINISHED, FILLING = 8, 9, 10, 11, 12, 24, 25
 _BOARD_SIZE = 48
-
-CANDIDATE = np.dtype(
-    [("rank", np.int64), ("column", np.int64), ("cut", np.int64), ("missing_left", np.bool_)], align=True
-)
 
 
 class Rows(NamedTuple):
@@ -83,16 +79,11 @@ def allocate(
     n_columns, n_values = len(table.by_column), len(growth.outputs)
     widths = padded(table.bins.n_bins) + SPARE_BINS * (table.crowded >= 0)
     starts = np.concatenate([[0], np.cumsum(2 * widths)])
-    n_bytes = 8 * n_values * int(starts[-1])
-    if n_bytes > MAX_HISTOGRAM_BYTES:
-        raise ValueError(
-            f"One histogram of {widths.sum():,} bins and {n_values} outputs needs {n_bytes / 2**30:.1f} GiB; "
-            "the limit is 1 GiB. Lower max_bin, or use fewer columns."
-        )
+    n_bytes = require_room_for(int(widths.sum()), n_values)
     chunk = min(max(gh.shape[1] // (8 * n_threads * GATHERED), 1) * GATHERED, _MAX_CHUNK)
     policy = growth.policy[0]  # depth first, a histogram waits at each level
     n_waiting = policy["max_leaves"] if policy["max_leaves"] != UNLIMITED else policy["max_depth"]
-    n_slots = n_threads * (3 + min(n_waiting, len(growth.nodes) // 2, _POOL_BYTES // n_bytes // n_threads))
+    n_slots = n_threads * (3 + min(n_waiting, len(growth.nodes) // 2, POOL_BYTES // n_bytes // n_threads))
     return Workspace(
         growth,
         tree,

@@ -1,0 +1,1 @@
+"""Rows that stay on the devices."""

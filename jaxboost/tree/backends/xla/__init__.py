@@ -1,0 +1,1 @@
+"""Trees grown through JAX, on any number of devices."""
