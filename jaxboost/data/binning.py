@@ -1,24 +1,24 @@
 """Turning values into bin numbers. Bin 0 holds the missing values."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.cluster import Cluster
-from jaxboost.data.quantiles import CROWDED_SHARE, SPARE_BINS, column_thresholds, sample_rows, summarise
+from jaxboost.data.quantiles import column_thresholds, sample_rows, summarise
 from jaxboost.data.schema import Schema
 from jaxboost.data.tables import Table
-from jaxboost.native.instructions import COMPARED, STRETCH, count_at_most
+from jaxboost.native.instructions import COMPARED, count_at_most
 from jaxboost.native.jit import kernel
 from jaxboost.native.threads import thread_map
 from jaxboost.settings import MAX_BINS
 
 MAX_CELLS = 2**35
 _BLOCK_VALUES = 2**16
-_TILE = 256  # rows
+_FEWEST_BLOCK_ROWS = 256
 
 
 class Bins(NamedTuple):
@@ -35,30 +35,12 @@ class Bins(NamedTuple):
         return np.min_scalar_type(self.n_bins.max() - 1)
 
 
+@dataclass(frozen=True, eq=False)
 class BinnedTable:
-    """A table's bins, shape (n_columns, n_rows)."""
+    """A table's bins."""
 
-    def __init__(self, table: Table, bins: Bins, n_threads: int) -> None:
-        self.bins, self.by_column, self._n_threads = bins, apply_bins(table, bins, n_threads), n_threads
-
-    @cached_property
-    def crowded(self) -> Array:
-        """Each column's crowded bin, or -1. Adding to one cell row after row is slow."""
-        return np.array([_crowded_bin(*column) for column in zip(self.by_column, self.bins.n_bins, strict=True)])
-
-    @cached_property
-    def by_row(self) -> Array:
-        """The bins row after row, and `STRETCH` more so that a vector read may pass the last.
-
-        A crowded bin is spread over `SPARE_BINS` bins after its column's padded end, which histograms fold back.
-        """
-        by_row, crowded = np.zeros(self.by_column.size + STRETCH, self.bins.dtype), self.crowded
-        thread_map(
-            lambda rows: _transpose(self.by_column, crowded, padded(self.bins.n_bins), rows.start, rows.stop, by_row),
-            share_rows(self.by_column.shape[1], self._n_threads, 5000),
-            self._n_threads,
-        )
-        return by_row
+    bins: Bins
+    by_column: Array  # (n_columns, n_rows)
 
 
 def make_bins(schema: Schema, numeric: Mapping[int, Array]) -> Bins:
@@ -103,34 +85,8 @@ def bin_table(
         summaries = cluster.gather(for_each_column(lambda column: summarise(column, weights, max_bin)))
         merged = (np.hstack(parts) for parts in zip(*summaries, strict=True))
         thresholds = [column_thresholds(values, mass, max_bin, None) for values, mass in merged]
-    return BinnedTable(table, make_bins(schema, dict(zip(numeric, thresholds, strict=True))), n_threads)
-
-
-def padded(n_bins: Any) -> Any:
-    """Round up to a whole number of vectors."""
-    return -(-n_bins // SPARE_BINS) * SPARE_BINS
-
-
-def _crowded_bin(codes: Array, n_bins: int) -> int:
-    counts = np.bincount(codes[:: -(-len(codes) // 500)])
-    has_room = padded(n_bins) + SPARE_BINS - 1 <= np.iinfo(codes.dtype).max
-    return int(counts.argmax()) if has_room and counts.max() > CROWDED_SHARE * counts.sum() else -1
-
-
-@kernel
-def _transpose(by_column: Array, crowded: Array, first_spare: Array, start: int, stop: int, by_row: Array) -> None:
-    width = np.uint64(len(by_column))
-    for first in range(start, stop, _TILE):
-        for column in range(len(by_column)):
-            codes, target = (
-                by_column[column][first : min(first + _TILE, stop)],
-                by_row[first * len(by_column) + column :],
-            )
-            common, spare = crowded[column], first_spare[column]
-            for row in range(len(codes)):
-                target[np.uint64(row) * width] = (
-                    spare + (row + row // SPARE_BINS) % SPARE_BINS if codes[row] == common else codes[row]
-                )
+    bins = make_bins(schema, dict(zip(numeric, thresholds, strict=True)))
+    return BinnedTable(bins, apply_bins(table, bins, n_threads))
 
 
 def apply_bins(table: Table, bins: Bins, n_threads: int) -> Array:
@@ -154,7 +110,7 @@ def share_rows(n_rows: int, n_threads: int, least: int = 2048) -> list[range]:
 def binned_blocks(table: Table, bins: Bins, rows: range) -> Iterator[tuple[slice, Array]]:
     """Yield cache-sized blocks of rows with their bins, shape (n_columns, m)."""
     n_columns = len(bins.n_bins)
-    size, dtype = max(1, min(len(rows), max(_TILE, _BLOCK_VALUES // n_columns))), bins.dtype
+    size, dtype = max(1, min(len(rows), max(_FEWEST_BLOCK_ROWS, _BLOCK_VALUES // n_columns))), bins.dtype
     buffer, guide = np.empty(n_columns * size), np.empty(COMPARED)
     for start in range(rows.start, rows.stop, size):
         count = min(size, rows.stop - start)

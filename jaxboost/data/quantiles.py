@@ -8,7 +8,7 @@ from jaxboost.arrays import Array
 from jaxboost.native.instructions import float_bits
 from jaxboost.native.jit import allocating_kernel, formula, inline
 
-CROWDED_SHARE, SPARE_BINS = 0.2, 8  # see BinnedTable
+CROWDED_SHARE, SPARE_BINS = 0.2, 8  # a column with so common a value leaves bins to spare; see the CPU backend's layout
 _LOW_FLOAT32 = 2.0**127
 _SAMPLE_ROWS = 200_000
 _SAMPLE_ROWS_PER_BIN = 500

@@ -95,12 +95,12 @@ class RowForm(Form):
         self._example = one_row(loss, inputs)
 
     def _padded(self, rows: slice, column: Array) -> Array:
-        """Padding repeats the first row, so that it is as valid as any."""
+        """Padding repeats the chunk's first row, so that it is as valid as any."""
         if rows.stop - rows.start == self.chunk_size:
             return column[rows]
         shape = (self.chunk_size, *column.shape[1:])
         padded = aligned_zeros(*shape) if column.dtype == np.float64 else np.empty(shape, column.dtype)
-        padded[:] = column[0]
+        padded[:] = column[rows.start]
         padded[: rows.stop - rows.start] = column[rows]
         return padded
 

@@ -117,7 +117,7 @@ class Objective(ABC):
 
     @abstractmethod
     def accept(self, proposal: Proposal) -> None:
-        """Move to the proposal, which must be the last one made."""
+        """Move to the proposal, which must be the last thing evaluated."""
 
     @abstractmethod
     def leaf_sums(self, step: Step, output: int, in_bag: Any = None) -> Array:

@@ -51,7 +51,9 @@ STATE = np.dtype(
         ("reg_alpha", np.float64),
         ("min_cover", np.float64),
         ("noise_gain", np.float64),  # the mean gain of a random split: ½ Σg² / Σh
-    ]
+        ("has_negative_h", np.bool_),
+    ],
+    align=True,
 )
 TALLY = np.dtype(
     [("n_nodes", np.int64), ("n_leaves", np.int64), ("n_open", np.int64), ("out_of_nodes", np.bool_)], align=True

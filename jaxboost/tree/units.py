@@ -25,13 +25,14 @@ def choose_units(growth: Growth) -> None:
     state.gamma, state.reg_alpha = scale * policy.gamma * policy.gain_unit, scale * policy.reg_alpha
     # Just under what was asked, so that rounding cannot decide.
     state.min_cover = max(policy.child_rows * (1 - 1e-7) + scale * policy.child * NEARLY, _TINY)
-    state.noise_gain = 0.0
+    state.noise_gain, state.has_negative_h = 0.0, False
     for index in range(n_values):
         own, totals = growth.outputs[index], sizes.totals[first + index]
         own.reg_lambda = scale * (policy.ridge_rows * sizes.ridge_h[first + index] + policy.ridge)
         own.mean_h = scale * sizes.child_h[first + index]
         own.cover_per_h = 1 / (n_values * (max(own.mean_h, _TINY) if policy.child_rows else 1.0))
         state.noise_gain += scale * totals[SQUARED_G] / max(2 * totals[POSITIVE_H], _TINY) / n_values
+        state.has_negative_h |= totals[ABS_H] > totals[POSITIVE_H]
         own.g_rounder, own.h_rounder = _rounder(scale * totals[ABS_G]), _rounder(scale * totals[ABS_H])
 
 

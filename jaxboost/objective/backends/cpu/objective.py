@@ -17,6 +17,8 @@ from jaxboost.objective.terms import N_SUMS
 from jaxboost.objective.tracing import TracedLoss
 from jaxboost.tree.statistics import N_TOTALS, totals_of
 
+_MAX_TRIAL_BYTES = 2**23
+
 
 class CpuObjective(Scores, Objective):
     """See `Objective`. The tree builder reads `gh`, shape (n_outputs, n_rows, 2), in place."""
@@ -27,6 +29,8 @@ class CpuObjective(Scores, Objective):
         self.gh = aligned_zeros(self.n_outputs, self.n_rows, 2)
         self._pairs = self.gh.reshape(self.n_outputs, -1)
         self._per_thread = threading.local()
+        # Keeping a proposal's scores saves accepting it a pass. A large table saves the memory instead.
+        self._trial = aligned_zeros(*self._scores.shape) if self._scores.nbytes < _MAX_TRIAL_BYTES else None
         self._one_leaf = np.zeros((1, self.n_rows), np.uint32)
 
     def traced(self) -> TracedLoss:
@@ -42,7 +46,10 @@ class CpuObjective(Scores, Objective):
         return Proposal.from_sums(sums.item(0, -1), sums[:, :-1], step)
 
     def accept(self, proposal: Proposal) -> None:
-        self.move(proposal.step)
+        if self._trial is None:
+            self.move(proposal.step)
+        else:
+            self._scores, self._trial = self._trial, self._scores
         self.current = proposal
 
     def leaf_sums(self, step: Step, output: int, in_bag: Array | None = None) -> Array:
@@ -141,7 +148,9 @@ class CpuObjective(Scores, Objective):
         return tuple(self.form.run(autodiff.along, chunk, moved, self.params, unit))
 
     def _tried(self, step: Step, chunk: int) -> Array:
-        """One chunk's scores after a step, in this thread's own buffer."""
+        """One chunk's scores after a step."""
+        if self._trial is not None:
+            return self._shift(step, chunk, self._trial[chunk])
         if not hasattr(self._per_thread, "scores"):
             self._per_thread.scores = aligned_zeros(*self._scores.shape[1:])
         return self._shift(step, chunk, self._per_thread.scores)

@@ -19,7 +19,7 @@ _FOUR_ZEROS = (0.0,) * 4
 
 @kernel
 def shift(scores: Array, leaves: Array, values: Array, start: int, count: int, moved: Array) -> None:
-    """Write scores plus a step into `moved`."""
+    """Write scores plus a step into `moved`. The padding repeats the first row."""
     for output in range(len(scores)):
         leaf, leaf_values = leaves[output % len(leaves)][start:], values[output]
         source, target, only_value = scores[output], moved[output], leaf_values[0]
@@ -29,6 +29,8 @@ def shift(scores: Array, leaves: Array, values: Array, start: int, count: int, m
         else:
             for row in range(count):
                 target[row] = source[row] + leaf_values[leaf[row]]
+        for row in range(count, len(target)):
+            target[row] = target[0]
 
 
 @kernel

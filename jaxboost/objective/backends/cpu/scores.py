@@ -68,7 +68,7 @@ class Scores:
         return sum(self._each_chunk(total))
 
     def _fill(self, chunks: Array, values: Array) -> Array:
-        chunks[-1] = values[:, :1]
+        chunks[-1] = values[:, self.form.chunks[-1].start, None]
         for chunk, rows in zip(chunks, self.form.chunks, strict=True):
             chunk[:, : rows.stop - rows.start] = values[:, rows]
         return chunks

@@ -11,10 +11,9 @@ from jaxboost.native.instructions import STRETCH, atomic_add, atomic_load, signe
 from jaxboost.native.jit import announced, inline, kernel, spliced
 from jaxboost.native.threads import crew, thread_count
 from jaxboost.settings import Settings
-from jaxboost.tree.backends.cpu.histogram import clear
 from jaxboost.tree.backends.cpu.partition import chunk_count
 from jaxboost.tree.backends.cpu.scan import record_best
-from jaxboost.tree.backends.cpu.tasks import FILL, FILL_AND_SCAN, PARTITION, ROUTE, SCAN, own_scratch
+from jaxboost.tree.backends.cpu.tasks import FILL, FILL_AND_SCAN, PARTITION, ROUTE, SCAN, clear_columns, own_scratch
 from jaxboost.tree.backends.cpu.team import SPINS_PER_YIELD, lock, run_phase, unlock, work_for
 from jaxboost.tree.backends.cpu.workspace import (
     GROWER_LOCK,
@@ -39,6 +38,7 @@ from jaxboost.tree.sampling import Bag, list_rows, mark_rows
 
 _MERGE_COST = 16  # additions per float of a partial histogram; a smaller node is shared out by column
 _IDLE_YIELDS = 600  # about a millisecond, after which a helper goes to sleep
+_BLOCK_FLOATS = 2**13  # at least, in a block of columns that no thread is waiting for
 _UNPLANTED = -2
 
 
@@ -175,15 +175,20 @@ def _find_splits(work: Workspace, summed: int, sibling: int, thread: int) -> Non
     places, board, free = work.rows.places, work.boards[thread], work.free_slots[thread]
     places[summed, SLOT], board[NODE], board[SIBLING] = free[free[0]], summed, sibling
     free[0] -= 1
-    n_columns, n_chunks = len(work.layout.n_bins), chunk_count(work.rows, summed)
-    n_additions = (places[summed, STOP] - places[summed, START]) * n_columns
-    is_large = min(len(work.boards), n_chunks) > 1 and n_additions > _MERGE_COST * work.layout.starts[-1]
-    if is_large:
-        for output in range(len(work.growth.outputs)):
-            clear(work.histograms[places[summed, SLOT], output])
+    layout, slot, n_columns = work.layout, places[summed, SLOT], len(work.layout.n_bins)
+    inherited = work.growth.in_tree if sibling == NONE else work.live[places[sibling, SLOT]]
+    for column in range(n_columns):
+        work.live[slot, column] = inherited[column]
+    additions_per_row = (len(layout.by_row) + len(layout.entries)) / len(work.rows.spare_list)
+    is_large = (places[summed, STOP] - places[summed, START]) * additions_per_row > _MERGE_COST * layout.starts[-1]
+    n_chunks = chunk_count(work.rows, summed) if is_large and len(work.boards) > 1 else 1
+    fills_first = n_chunks > 1 or len(layout.dense) < n_columns
+    if fills_first:
+        clear_columns(work, slot, 0, n_columns)
         run_phase(work, thread, FILL, n_chunks)
-    n_blocks = max(-(-n_columns // STRETCH), min(-(-n_columns // 4), 1 + atomic_load(work.board, N_IDLE)))
-    run_phase(work, thread, SCAN if is_large else FILL_AND_SCAN, n_blocks)
+    n_helped = min(-(-n_columns // 4), 1 + atomic_load(work.board, N_IDLE))
+    n_blocks = max(min(-(-n_columns // STRETCH), layout.starts[-1] // _BLOCK_FLOATS), n_helped)
+    run_phase(work, thread, SCAN if fills_first else FILL_AND_SCAN, n_blocks)
     for side in range(1 + (sibling != NONE)):
         _conclude(work, sibling if side else summed, work.candidates[thread, :n_blocks, side], thread)
 

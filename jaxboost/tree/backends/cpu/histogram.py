@@ -10,15 +10,17 @@ from jaxboost.data.quantiles import SPARE_BINS
 from jaxboost.native.instructions import STRETCH, copy_stretch, prefetch
 from jaxboost.native.jit import inline
 from jaxboost.native.pairs import Pair, add_pair, load_pair, pair, store_pair
-from jaxboost.tree.backends.cpu.workspace import GATHERED, Layout, Rows, Scratch
+from jaxboost.tree.backends.cpu.layout import CROWDED, SPARSE, Layout
+from jaxboost.tree.backends.cpu.workspace import GATHERED, Rows, Scratch
 from jaxboost.tree.growth import Growth
 from jaxboost.tree.units import on_grid
 
 _RUN = 64  # rows added between bursts of prefetching
+_AHEAD = 8  # rows whose entries are on their way
 
 
 @inline
-def add_rows(
+def add_dense(
     growth: Growth,
     rows: Rows,
     layout: Layout,
@@ -26,32 +28,29 @@ def add_rows(
     first: int,
     stop: int,
     histogram: Array,
+    live: Array,
     scratch: Scratch,
 ) -> None:
-    """Add rows to at most `STRETCH` of a histogram's columns.
+    """Add rows to at most `STRETCH` of the dense columns, those from `first` to `stop` among them.
 
     Rows are gathered in batches and added to four columns at a time, whose cells fit the L1 cache.
     Meanwhile the next batch is fetched from memory, a little at a time.
     """
-    width, scale, codes = len(layout.n_bins), growth.state[0].scale, scratch.codes
+    width, codes = len(layout.dense), scratch.codes
     first_output = growth.policy[0].tree * len(histogram)
     columns, n_columns = scratch.rows[0], 0
     for column in range(first, stop):
         columns[n_columns] = column
-        n_columns += growth.in_tree[column]
+        n_columns += live[layout.dense[column]]
     n_fours = n_columns // 4
     burst = -(-_RUN // max(n_fours, 1)) if rows.far_apart else 0
     for start in range(0, len(members) * (n_columns > 0), GATHERED):
         batch, coming = members[start : start + GATHERED], members[start + GATHERED : start + 2 * GATHERED]
         for position in range(len(batch)):
-            copy_stretch(codes, STRETCH * position, rows.by_row, batch[position] * width + first)
+            copy_stretch(codes, STRETCH * position, layout.by_row, batch[position] * width + first)
         for output in range(len(histogram)):
             gh, cells, pairs = rows.gh[first_output + output], histogram[output], scratch.floats[0]
-            rounder = pair(growth.outputs[output].g_rounder, growth.outputs[output].h_rounder)
-            for position in range(len(batch)):
-                store_pair(
-                    pairs, 2 * position, on_grid(load_pair(gh, 2 * batch[position]), pair(scale, scale), rounder)
-                )
+            _gather_pairs(growth, gh, output, batch, pairs)
             for four in range(n_fours):
                 lanes = (
                     _lane(layout, cells, codes, first, columns[4 * four]),
@@ -61,8 +60,8 @@ def add_rows(
                 )
                 for run in range(0, len(batch), _RUN):
                     for row in coming[:burst]:
-                        prefetch(rows.by_row, row * width + first)
-                        prefetch(rows.by_row, row * width + first + STRETCH - 1)
+                        prefetch(layout.by_row, row * width + first)
+                        prefetch(layout.by_row, row * width + first + STRETCH - 1)
                         prefetch(gh, 2 * row)
                     coming = coming[burst:]
                     for position in range(np.uint64(run), np.uint64(min(run + _RUN, len(batch)))):
@@ -78,9 +77,39 @@ def add_rows(
 
 
 @inline
+def add_sparse(growth: Growth, rows: Rows, layout: Layout, members: Array, histogram: Array, scratch: Scratch) -> None:
+    """Add rows to the sparse columns, and to the histogram's total."""
+    first_output, pairs = growth.policy[0].tree * len(histogram), scratch.floats[0]
+    spans, entries = scratch.floats[1].view(np.uint64), layout.entries
+    for start in range(0, len(members), GATHERED):
+        batch = members[start : start + GATHERED]
+        for position in range(len(batch)):  # beforehand, since rows of uneven length stall the loads below
+            spans[2 * position] = layout.entry_starts[batch[position]]
+            spans[2 * position + 1] = layout.entry_starts[batch[position] + 1]
+        for output in range(len(histogram)):
+            cells, total = histogram[output], pair(0.0, 0.0)
+            _gather_pairs(growth, rows.gh[first_output + output], output, batch, pairs)
+            for position in range(len(batch)):
+                prefetch(entries, spans[2 * min(position + _AHEAD, len(batch) - 1)])
+                value = load_pair(pairs, 2 * position)
+                total = total + value
+                for entry in range(spans[2 * position], spans[2 * position + 1]):
+                    add_pair(cells, entries[entry], value)
+            add_pair(cells, layout.starts[-1], total)
+
+
+@inline
+def _gather_pairs(growth: Growth, gh: Array, output: int, batch: Array, pairs: Array) -> None:
+    scale, own = growth.state[0].scale, growth.outputs[output]
+    scales, rounders = pair(scale, scale), pair(own.g_rounder, own.h_rounder)
+    for position in range(len(batch)):
+        store_pair(pairs, 2 * position, on_grid(load_pair(gh, 2 * batch[position]), scales, rounders))
+
+
+@inline
 def _lane(layout: Layout, cells: Array, gathered: Array, first: int, column: int) -> tuple[Array, Array]:
     """One column's cells, and its gathered bins, which lie `STRETCH` apart."""
-    return cells[layout.starts[column] :], gathered[column - first :]
+    return cells[layout.starts[layout.dense[column]] :], gathered[column - first :]
 
 
 @inline
@@ -104,17 +133,23 @@ def add_cells(cells: Array, other: Array, sign: float) -> None:
 
 
 @inline
-def fold_spare_bins(cells: Array, crowded: int) -> None:
-    """Move the sums of a column's spare bins back into its crowded bin, if it has one."""
-    for spare in range(SPARE_BINS if crowded >= 0 else 0):
-        at = len(cells) - 2 - 2 * spare
-        add_pair(cells, 2 * crowded, load_pair(cells, at))
-        store_pair(cells, at, pair(0.0, 0.0))
+def finish_column(layout: Layout, histogram: Array, column: int) -> None:
+    """Complete the commonest bin of one column, and turn its sums into running sums."""
+    cells, common = histogram[layout.starts[column] : layout.starts[column + 1]], layout.common[column]
+    if layout.kinds[column] == CROWDED:
+        for at in range(len(cells) - 2 * SPARE_BINS, len(cells), 2):
+            add_pair(cells, 2 * common, load_pair(cells, at))
+            store_pair(cells, at, pair(0.0, 0.0))
+    _accumulate(cells)
+    if layout.kinds[column] == SPARSE:
+        left_out = load_pair(histogram, layout.starts[-1]) - load_pair(cells, len(cells) - 2)
+        for cell in range(common, len(cells) // 2):
+            add_pair(cells, 2 * cell, left_out)
 
 
 @inline
-def accumulate(cells: Array) -> None:
-    """Turn one column's sums into running sums, four cells at a time to shorten the chain."""
+def _accumulate(cells: Array) -> None:
+    """Four cells at a time, to shorten the chain."""
     total = pair(0.0, 0.0)
     for quad in range(len(cells) // 8):
         within = load_pair(cells, 8 * quad)

@@ -8,10 +8,24 @@ from jaxboost.arrays import Array
 from jaxboost.native.instructions import float_bits
 from jaxboost.native.jit import inline, subroutine
 from jaxboost.tree.backends.cpu.categories import sort_categories
-from jaxboost.tree.backends.cpu.workspace import Layout, Scratch
+from jaxboost.tree.backends.cpu.layout import Layout
+from jaxboost.tree.backends.cpu.workspace import Scratch
 from jaxboost.tree.formulas import Limits, split_gain
 from jaxboost.tree.growth import Growth, node_limits
 from jaxboost.tree.splits import CUT_BITS, obeys, rank_of, record_split, rounding_error, selection_bias
+
+_FEW_BINS = 4  # with more, scanning the padding too makes whole vectors
+
+
+@inline
+def is_exhausted(growth: Growth, layout: Layout, histogram: Array, column: int) -> bool:
+    """Whether too little lies outside a column's commonest bin for any split, in this node or below it."""
+    common, cover = layout.starts[column] + 2 * layout.common[column] + 1, 0.0
+    for output in range(len(histogram)):
+        cells = histogram[output]
+        in_common = cells[common] - (cells[common - 2] if layout.common[column] else 0.0)
+        cover += (cells[layout.starts[column + 1] - 1] - in_common) * growth.outputs[output].cover_per_h
+    return cover < growth.state[0].min_cover and not growth.state[0].has_negative_h
 
 
 @inline
@@ -30,7 +44,9 @@ def scan_column(
     for attempt in range(n_passes):
         missing_left = attempt == 0
         # Cutting after the last bin would mirror the first pass's cut after the missing bin.
-        n_cuts = n_cells if missing_left else layout.n_bins[column] - 1
+        n_cuts = (
+            n_cells if missing_left and layout.n_bins[column] > _FEW_BINS else min(layout.n_bins[column] - 1, n_cells)
+        )
         key, cover, least_gain = 0, 0.0, handicap
         for output in range(len(histogram)):  # only the last one's key has seen the whole gain
             cells, own, limits = histogram[output][start:], growth.outputs[output], node_limits(growth, node, output)

@@ -3,15 +3,16 @@
 from jaxboost.arrays import Array
 from jaxboost.native.instructions import STRETCH
 from jaxboost.native.jit import inline, spliced
-from jaxboost.tree.backends.cpu.histogram import accumulate, add_cells, add_rows, clear, fold_spare_bins
+from jaxboost.tree.backends.cpu.histogram import add_cells, add_dense, add_sparse, clear, finish_column
+from jaxboost.tree.backends.cpu.layout import PLAIN, Layout
 from jaxboost.tree.backends.cpu.partition import node_rows, partition_chunk
-from jaxboost.tree.backends.cpu.scan import scan_column
+from jaxboost.tree.backends.cpu.scan import is_exhausted, scan_column
 from jaxboost.tree.backends.cpu.workspace import N_TASKS, NODE, PHASE, SIBLING, SLOT, Scratch, Workspace
 from jaxboost.tree.growth import NONE
 from jaxboost.tree.routing import BLOCK, route_block
 
 # A task of the first three is a chunk of rows, and of the others a block of columns.
-# Large nodes are filled and then scanned; small ones get both in one task.
+# Large nodes, and sparse columns, are filled and then scanned; small nodes get both in one task.
 PARTITION, ROUTE, FILL, SCAN, FILL_AND_SCAN = range(5)
 
 
@@ -34,25 +35,40 @@ def run_task(work: Workspace, owner: int, task: int, thread: int) -> None:
     if phase == ROUTE:
         _route_chunk(work, task, scratch.rows[0])
         return
-    members, histogram = node_rows(work, node), work.histograms[rows.places[node, SLOT]]
-    first, stop = 0, len(layout.n_bins)
+    members, slot = node_rows(work, node), rows.places[node, SLOT]
+    histogram, first, stop, n_tasks = work.histograms[slot], 0, len(layout.dense), board[N_TASKS]
     if phase == FILL:
-        members = members[task * rows.chunk : (task + 1) * rows.chunk]
+        members = members[len(members) * task // n_tasks : len(members) * (task + 1) // n_tasks]
         histogram = histogram if thread == owner else work.histograms[thread]
+        if len(layout.entry_starts):
+            add_sparse(growth, rows, layout, members, histogram, scratch)
     else:
-        first, stop = _block_start(stop, task, board[N_TASKS]), _block_start(stop, task + 1, board[N_TASKS])
+        first, stop = _block_start(layout, task, n_tasks), _block_start(layout, task + 1, n_tasks)
         for side in range(2):
             work.candidates[owner, task, side].rank = 0
     if phase == FILL_AND_SCAN:
-        for output in range(len(histogram)):
-            clear(histogram[output][layout.starts[first] : layout.starts[stop]])
+        clear_columns(work, slot, first, stop)
     if phase != SCAN:
         for column in range(first, stop, STRETCH):
-            add_rows(growth, rows, layout, members, column, min(column + STRETCH, stop), histogram, scratch)
+            last = min(column + STRETCH, stop)
+            add_dense(growth, rows, layout, members, column, last, histogram, work.live[slot], scratch)
     if phase != FILL:
         for column in range(first, stop):
-            if growth.in_tree[column]:
+            if work.live[slot, column]:
                 _scan_pair(work, node, board[SIBLING], column, work.candidates[owner, task], scratch)
+
+
+@spliced
+def clear_columns(work: Workspace, slot: int, first: int, stop: int) -> None:
+    """Zero the live ones among some columns of a histogram, and its total along with the last."""
+    starts, live = work.layout.starts, work.live[slot]
+    for output in range(len(work.growth.outputs)):
+        cells = work.histograms[slot, output]
+        for column in range(first, stop):
+            if live[column]:
+                clear(cells[starts[column] : starts[column + 1]])
+        if stop == len(live):
+            clear(cells[starts[-1] :])
 
 
 @spliced
@@ -65,8 +81,9 @@ def hand_in(work: Workspace, owner: int, thread: int) -> None:
 
 
 @inline
-def _block_start(n_columns: int, block: int, n_blocks: int) -> int:
+def _block_start(layout: Layout, block: int, n_blocks: int) -> int:
     """Blocks hold whole fours of columns."""
+    n_columns = len(layout.n_bins)
     return min(-(-n_columns // 4) * block // n_blocks * 4, n_columns)
 
 
@@ -76,15 +93,17 @@ def _scan_pair(work: Workspace, summed: int, sibling: int, column: int, candidat
     growth, layout, places = work.growth, work.layout, work.rows.places
     start, stop = layout.starts[column], layout.starts[column + 1]
     for output in range(len(growth.outputs)):
-        cells = work.histograms[places[summed, SLOT], output][start:stop]
-        fold_spare_bins(cells, layout.crowded[column])
-        accumulate(cells)
+        cells = work.histograms[places[summed, SLOT], output]
+        finish_column(layout, cells, column)
         if sibling != NONE:  # its slot still holds the parent's histogram
-            add_cells(work.histograms[places[sibling, SLOT], output][start:stop], cells, -1.0)
+            add_cells(work.histograms[places[sibling, SLOT], output][start:stop], cells[start:stop], -1.0)
     for side in range(1 + (sibling != NONE)):
         node = sibling if side else summed
-        if growth.nodes[node].wanted and growth.allowed[growth.nodes[node].seat, column]:
-            scan_column(growth, layout, node, work.histograms[places[node, SLOT]], column, candidates[side], scratch)
+        slot = places[node, SLOT]
+        if layout.kinds[column] != PLAIN and is_exhausted(growth, layout, work.histograms[slot], column):
+            work.live[slot, column] = False
+        elif growth.nodes[node].wanted and growth.allowed[growth.nodes[node].seat, column]:
+            scan_column(growth, layout, node, work.histograms[slot], column, candidates[side], scratch)
 
 
 @spliced

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxboost.arrays import Array, aligned_zeros
-from jaxboost.data.binning import BinnedTable, padded
-from jaxboost.data.quantiles import SPARE_BINS
+from jaxboost.data.binning import BinnedTable
 from jaxboost.native.instructions import STRETCH
 from jaxboost.tree.backends import POOL_BYTES, require_room_for
+from jaxboost.tree.backends.cpu.layout import Layout, layout_of
 from jaxboost.tree.growth import UNLIMITED, Growth
 from jaxboost.tree.pruning import Harvest
 from jaxboost.tree.splits import CANDIDATE
@@ -28,8 +28,7 @@ _BOARD_SIZE = 48
 class Rows(NamedTuple):
     """The training rows, and which of them each node holds."""
 
-    by_row: Array  # as in BinnedTable
-    by_column: Array  # (n_columns, n_rows): the same bins
+    by_column: Array  # as in BinnedTable
     gh: Array  # (n_outputs, n_rows, 2)
     in_bag: Array  # (n_rows,), or empty for every row
     leaves: Array  # (n_trees, n_rows)
@@ -37,15 +36,6 @@ class Rows(NamedTuple):
     places: Array  # (capacity, 8): each node's stretch of its list, and its histogram's slot
     chunk: int  # rows in a task
     far_apart: bool  # whether the rows overflow the cache
-
-
-class Layout(NamedTuple):
-    """Where each column sits in a histogram, shape (K, 2 * n_cells), of (G, H) pairs."""
-
-    starts: Array  # (n_columns + 1,), in floats; each column is padded to eight cells
-    n_bins: Array  # (n_columns,), the missing bin included
-    categorical: Array  # (n_columns,)
-    crowded: Array  # (n_columns,), as in BinnedTable
 
 
 class Scratch(NamedTuple):
@@ -65,7 +55,8 @@ class Workspace(NamedTuple):
     rows: Rows
     layout: Layout
     scratch: Scratch
-    histograms: Array  # (n_slots, K, 2 * n_cells); slot t < n_threads holds thread t's partial sums
+    histograms: Array  # (n_slots, K, n_floats); slot t < n_threads holds thread t's partial sums
+    live: Array  # (n_slots, n_columns): the columns that the slot's node, or one below it, might split on
     free_slots: Array  # (n_threads, n_slots + 1): a stack for each thread, its height first
     candidates: Array  # CANDIDATE, (n_threads, most blocks, 2): a node's best split per block, and its sibling's
     board: Array
@@ -77,8 +68,8 @@ def allocate(
 ) -> Workspace:
     """Lay out a workspace. Histogram slots take up memory only once they are used."""
     n_columns, n_values = len(table.by_column), len(growth.outputs)
-    widths = padded(table.bins.n_bins) + SPARE_BINS * (table.crowded >= 0)
-    starts = np.concatenate([[0], np.cumsum(2 * widths)])
+    layout = layout_of(table, n_threads)
+    widths = np.diff(layout.starts) // 2
     n_bytes = require_room_for(int(widths.sum()), n_values)
     chunk = min(max(gh.shape[1] // (8 * n_threads * GATHERED), 1) * GATHERED, _MAX_CHUNK)
     policy = growth.policy[0]  # depth first, a histogram waits at each level
@@ -88,7 +79,6 @@ def allocate(
         growth,
         tree,
         Rows(
-            table.by_row,
             table.by_column,
             gh,
             np.empty(0, bool) if in_bag is None else in_bag,
@@ -96,16 +86,17 @@ def allocate(
             np.empty(gh.shape[1], np.uint32),
             np.zeros((len(growth.nodes), 8), np.int64),
             chunk,
-            table.by_row.nbytes + gh[0].nbytes > _CACHE_BYTES,
+            layout.by_row.nbytes + gh[0].nbytes > _CACHE_BYTES,
         ),
-        Layout(starts, table.bins.n_bins, table.bins.categorical, table.crowded),
+        layout,
         Scratch(
-            np.empty((n_threads, GATHERED * STRETCH), table.by_row.dtype),
+            np.empty((n_threads, GATHERED * STRETCH), layout.by_row.dtype),
             np.empty((n_threads, 3, chunk + 80), np.uint32),
             aligned_zeros(n_threads, n_values + 3, 2 * max(GATHERED, int(widths.max())) + 40),
             np.empty((n_threads, widths.max()), np.uint32),
         ),
-        aligned_zeros(n_slots, n_values, int(starts[-1])),
+        aligned_zeros(n_slots, n_values, int(layout.starts[-1]) + 8),
+        np.zeros((n_slots, n_columns), bool),
         np.zeros((n_threads, n_slots + 16), np.int64),
         np.zeros((n_threads, max(n_threads, -(-n_columns // STRETCH)) + 1, 2), CANDIDATE),
         np.zeros(_BOARD_SIZE, np.int64),
