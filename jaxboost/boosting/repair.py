@@ -17,6 +17,7 @@ from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, SQUARED_G, SUM_G,
 AGREEMENT = 1.5  # the factor by which two curvatures may differ and still count as the same
 _FAR = 35.0  # times the typical Newton step: a row that asks for more has no useful curvature
 _MAX_FLAT_SHARE = 0.1  # of Σ|g|, on such rows
+_SLACK = 1.2  # by which the limits of a flat row are loosened, to hold for the next round too
 _WIDE_BLUR, _NARROW_BLUR = 10.0, 5.0  # times the typical leaf, after a Newton step and after a search
 _NARROWING = 0.6  # per round, unless the blur is far too wide
 _MIN_PULL_KEPT = 0.3  # of Σ|g|, at the edges of the blur
@@ -47,8 +48,9 @@ class Repair:
         if not any(each.peak_h for each in outputs):  # only at the start, before the fit itself ties h to g
             for each, follows in zip(outputs, find_followers(totals, objective.n_rows).tolist(), strict=True):
                 each.follows = follows
-        limits = np.array([each.begin(own) for each, own in zip(outputs, totals.tolist(), strict=True)]).T.copy()
-        for each, sums in zip(outputs, objective.survey(*limits).tolist(), strict=True):
+        for each, own in zip(outputs, totals.tolist(), strict=True):
+            each.begin(own)
+        for each, sums in zip(outputs, self._survey(), strict=True):
             each.diagnose(*sums)
         while not all(each.blur() for each in outputs if each.width):
             objective.refresh()  # one proved smooth after all, and needs its own g and h back
@@ -56,6 +58,14 @@ class Repair:
         repaired = np.array([each.damp() for each in outputs])
         child_h, ridge_h, search_h = np.array([each.row_curvatures(has_followers) for each in outputs]).T
         return Scale(repaired, child_h, ridge_h), search_h
+
+    def _survey(self) -> list[list[float]]:
+        """The sums of `survey_terms`, or zeros if the last proposal has shown that they do not matter."""
+        objective, limits = self.objective, [each.flat_limits for each in self.outputs]
+        evidence = zip(self.outputs, objective.current.flat_pull.tolist(), objective.watched.tolist(), strict=True)
+        is_needed = any(each.needs_survey(flat_pull, *watched) for each, flat_pull, watched in evidence)
+        objective.watched[:] = [(radius / _SLACK, low_h * _SLACK) for radius, low_h in limits]
+        return objective.survey(np.array(limits)).tolist() if is_needed else [[0.0] * 4] * len(limits)
 
 
 class OutputRepair:
@@ -74,6 +84,8 @@ class OutputRepair:
     lopsided : bool
         Whether most rows pull one way, as for a quantile. Blurring would shift such a loss's minimum,
         so it is blurred only enough to break ties, split on unit curvature, and always searched.
+    flat_limits : pair of floats
+        The Newton step and the h that make a row flat; see `survey_terms`.
     flat : bool
         Whether much of this round's gradient is on rows with far too little curvature for it.
     damping : float
@@ -92,8 +104,8 @@ class OutputRepair:
         """Whether h is distrusted in this round."""
         return self.damping > 0 and not self.follows
 
-    def begin(self, totals: Sequence[float]) -> tuple[float, float]:
-        """Start a round. Return the Newton step and the h that make a row flat; see `survey_terms`."""
+    def begin(self, totals: Sequence[float]) -> None:
+        """Start a round."""
         self._true = self._totals = totals
         pull, curvature = totals[ABS_G], totals[POSITIVE_H]
         mean_h = curvature / self._objective.total_weight
@@ -101,7 +113,13 @@ class OutputRepair:
         self.damping, self.width = (SLOWDOWN * self.peak_h, 0.0) if self.follows else (0.0, self.width)
         # In a small table, min_child_weight is a larger share of H, and would block such rows sooner.
         far = min(_FAR, 0.8 * self._objective.n_rows**0.5)
-        return (far * pull / curvature, mean_h / 2) if curvature else (0.0, math.inf)
+        self.flat_limits = (far * pull / curvature, mean_h / 2) if curvature else (0.0, 0.0)
+
+    def needs_survey(self, flat_pull: float, radius: float, low_h: float) -> bool:
+        """Whether the output might be flat, given Σ|g| on the rows that are flat under other limits."""
+        is_bound = radius <= self.flat_limits[0] and low_h >= self.flat_limits[1]
+        is_curved = is_bound and flat_pull <= _MAX_FLAT_SHARE * self._true[ABS_G]
+        return self._true[POSITIVE_H] > 0 and not (self.follows or is_curved)
 
     def diagnose(self, flat_pull: float, dead_pull: float, flat_h: float, flat_weight: float) -> None:
         """Take in the survey. Where the flat rows have no curvature at all, start to blur."""

@@ -28,11 +28,7 @@ class Bins(NamedTuple):
     starts: Array  # (n_columns + 1,)
     n_bins: Array  # (n_columns,), the missing bin included
     categorical: Array  # (n_columns,)
-
-    @property
-    def dtype(self) -> np.dtype:
-        """The smallest integer type that holds every bin."""
-        return np.min_scalar_type(self.n_bins.max() - 1)
+    dtype: np.dtype  # the smallest integer type that holds every bin
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +54,8 @@ def make_bins(schema: Schema, numeric: Mapping[int, Array]) -> Bins:
     edges[starts[:-1]] = -np.inf
     for start, cuts in zip(starts, thresholds, strict=False):
         edges[start + 1 : start + 1 + len(cuts)] = cuts
-    return Bins(edges, starts, n_bins, np.array([index in schema.categories for index in range(len(n_bins))]))
+    categorical = np.array([index in schema.categories for index in range(len(n_bins))])
+    return Bins(edges, starts, n_bins, categorical, np.min_scalar_type(n_bins.max() - 1))
 
 
 def bin_table(

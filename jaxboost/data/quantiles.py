@@ -54,20 +54,22 @@ def summarise(column: Array, weights: Array | None, max_bin: int | None) -> Arra
 @allocating_kernel
 def _thresholds(ordered: Array, weights: Array, limit: int) -> Array:
     """`ordered` is sorted, with NaN last, and is overwritten. Empty `weights` are all one."""
-    mass, n_distinct = np.zeros(len(ordered)), 0
+    mass, n_distinct, total, heaviest = np.empty(len(ordered)), 0, 0.0, 0.0
+    previous, own = np.nan, 0.0
     for row in range(len(ordered)):
-        if np.isnan(ordered[row]):
+        value, weight = ordered[row], weights[row] if len(weights) else 1.0
+        if np.isnan(value):
             break
-        n_distinct += row == 0 or ordered[row] != ordered[n_distinct - 1]
-        ordered[n_distinct - 1] = ordered[row]
-        mass[n_distinct - 1] += weights[row] if len(weights) else 1.0
+        n_distinct, own = n_distinct + (value != previous), weight + (own if value == previous else 0.0)
+        ordered[np.uint64(n_distinct - 1)], mass[np.uint64(n_distinct - 1)] = value, own
+        previous, total, heaviest = value, total + weight, max(heaviest, own)
 
-    if limit == 255 < n_distinct and mass.max() > CROWDED_SHARE * mass.sum():
+    if limit == 255 < n_distinct and heaviest > CROWDED_SHARE * total:
         limit -= SPARE_BINS
 
     # A value heavier than a bin counts as one bin, which leaves more bins for the others.
-    per_bin, n_heavy = np.inf, -1
-    while n_distinct > limit:
+    per_bin, n_heavy = total / limit, 0
+    while n_distinct > limit and heaviest > per_bin:
         light, heavy = 0.0, 0
         for index in range(n_distinct):
             heavy += mass[index] > per_bin
@@ -81,6 +83,8 @@ def _thresholds(ordered: Array, weights: Array, limit: int) -> Array:
         share = min(mass[index] / per_bin, 1.0)
         # A value joins the bin that holds its middle; the nudge keeps rounding from deciding.
         middle, filled = filled + share / 2 + 1e-7, filled + share
+        if n_distinct > limit and middle < last_bin + 1:
+            continue
         this_bin = index if n_distinct <= limit else min(int(middle), limit - 1)
         if index and this_bin != last_bin:
             threshold = _between(ordered[index - 1], ordered[index])

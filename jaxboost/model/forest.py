@@ -74,7 +74,7 @@ def _add_trees(
     scores: Array,
     first_row: int,
 ) -> None:
-    found, scratch = np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.uint32)
+    found, scratch = np.empty(BLOCK, np.uint32), np.empty((3, BLOCK), np.uint32)
     for first in range(0, codes.shape[1], BLOCK):
         leaves = found[: min(BLOCK, codes.shape[1] - first)]
         for tree in range(len(outputs)):

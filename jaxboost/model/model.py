@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -51,7 +51,7 @@ class Model:
     loss_name: str = ""
     n_jobs: int | None = None
 
-    @property
+    @cached_property
     def n_outputs(self) -> int:
         """The number of raw scores per row."""
         return np.size(self.intercept)
@@ -193,13 +193,13 @@ class Model:
         return f"Model({', '.join(parts)})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_forest"}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @cached_property
     def _forest(self) -> Forest:
         return pack(self.trees, self.schema)
 
-    @property
+    @cached_property
     def _trees_per_round(self) -> int:
         return self.n_outputs // len(self.trees[0].values) if self.trees else 1
 

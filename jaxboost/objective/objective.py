@@ -31,14 +31,15 @@ class Proposal(NamedTuple):
     loss: float  # the weighted total
     totals: Array  # of the new g and h, as in tree.statistics
     along: Array  # (n_outputs, 4), as in terms.step_terms
+    flat_pull: Array  # (n_outputs,): the first of the `survey_terms`, under `Objective.watched`
     step: Step
     is_finite: bool  # whether the loss and every g are
 
     @classmethod
     def from_sums(cls, loss: float, sums: Array, step: Step) -> "Proposal":
-        """`sums` holds `totals` and `along` side by side."""
+        """`sums` holds `totals`, `along` and `flat_pull` side by side."""
         is_finite = math.isfinite(loss + sum(sums[:, ABS_G].tolist()))
-        return cls(loss, sums[:, :N_TOTALS], sums[:, N_TOTALS:], step, is_finite)
+        return cls(loss, sums[:, :N_TOTALS], sums[:, N_TOTALS:-1], sums[:, -1], step, is_finite)
 
 
 class Objective(ABC):
@@ -52,6 +53,8 @@ class Objective(ABC):
         Of this process's rows.
     current : Proposal
         The last one accepted.
+    watched : array, shape (n_outputs, 2)
+        Limits, as for `survey`, that each proposal checks in passing.
     """
 
     current: Proposal
@@ -60,6 +63,7 @@ class Objective(ABC):
     def __init__(self, loss: Loss, targets: Targets, cluster: Cluster) -> None:
         self.loss, self.targets, self.cluster = loss, targets, cluster
         self.params, self.n_outputs = loss.initial_params(), loss.n_outputs
+        self.watched = np.zeros((self.n_outputs, 2))
         self.n_rows = cluster.total(len(targets.y))
         self.total_weight, self.n_typical_rows, self.weight_concentration = weight_profile(
             targets.weights, self.n_rows, cluster
@@ -144,8 +148,8 @@ class Objective(ABC):
         """Σ|g| over the rows that a step of shared leaves moves uphill, and over all."""
 
     @abstractmethod
-    def survey(self, radius: Array, low_h: Array) -> Array:
-        """The sums of `survey_terms`, shape (n_outputs, 4), for arguments of shape (n_outputs,)."""
+    def survey(self, limits: Array) -> Array:
+        """The sums of `survey_terms`, shape (n_outputs, 4), for each output's radius and low h."""
 
     @abstractmethod
     def sample(self, output: int) -> Array:

@@ -6,13 +6,12 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.data.binning import share_rows
-from jaxboost.native.instructions import signed
+from jaxboost.native.instructions import DEALT, STEPPED, deal, step_down
 from jaxboost.native.jit import allocating_kernel, inline, subroutine
 from jaxboost.native.threads import thread_map
 from jaxboost.tree.tree import Tree
 
 BLOCK = 1024
-_FEW_ROWS = 32
 _SWEPT_NODES = 255  # their numbers fit a byte
 
 
@@ -28,67 +27,104 @@ def above_cut(code: Any, cut: Any, missing_left: bool) -> bool:
 def goes_right(code: Any, node: Any, right_bins: Array) -> bool:
     """Whether a bin goes right at a split of either kind."""
     if node.categorical:
-        return (right_bins[code >> 3] >> (code & 7)) & 1 == 1
+        return _is_marked(code, right_bins)
     return above_cut(code, node.cut, node.missing_left)
 
 
+@inline
+def _is_marked(code: Any, right_bins: Array) -> bool:
+    return (right_bins[code >> 3] >> (code & 7)) & 1 == 1
+
+
 @subroutine
-def _sweep(nodes: Array, right_bins: Array, codes: Array, start: int, at: Array) -> None:
-    """Visit each split near the top once, and compare all rows with it, dozens per instruction."""
-    for row in range(len(at)):
+def _sweep(nodes: Array, right_bins: Array, codes: Array, start: int, leaves: Array, at: Array) -> None:
+    """Visit each split near the top once, and compare all rows with it, dozens per instruction.
+
+    Rows go in groups of `STEPPED`, the last of which overlaps the one before it.
+    """
+    groups, last = range(0, len(leaves), STEPPED), len(leaves) - STEPPED
+    for row in range(len(groups) * STEPPED):
         at[row] = 0
     for index in range(min(len(nodes), _SWEPT_NODES)):
-        node = nodes[index]
+        node, here = nodes[index], np.uint8(index)
         if node.left == 0 or node.left >= _SWEPT_NODES:
             continue
-        column = codes[node.column][start : start + len(at)]
-        here, left, right = np.uint8(index), np.uint8(node.left), np.uint8(node.left + 1)
-        if node.categorical and right_bins.shape[1] <= 8:  # the set fits one word, so this vectorises
-            word = np.uint64(0)
-            for byte in range(right_bins.shape[1]):
-                word |= np.uint64(right_bins[index, byte]) << np.uint64(8 * byte)
-            for row in range(len(at)):
-                child = right if (word >> np.uint64(column[row] & 63)) & np.uint64(1) else left
-                at[row] = child if at[row] == here else at[row]
-            continue
+        column, left = codes[node.column][start:], np.uint8(node.left)
         if node.categorical:
-            for row in range(len(at)):
-                if at[row] == here:
-                    at[row] = left + goes_right(column[row], node, right_bins[index])
-            continue
-        cut, missing_left = codes.dtype.type(node.cut), node.missing_left
-        for row in range(len(at)):
-            child = right if above_cut(column[row], cut, missing_left) else left
-            at[row] = child if at[row] == here else at[row]
+            for group in groups:
+                _step_by_category(at[group:], column[min(group, last) :], right_bins[index], here, left)
+        else:
+            shift = not node.missing_left  # as in `above_cut`
+            cut = node.cut - shift
+            for group in range(len(groups) - 1):
+                step_down(at, STEPPED * group, column, STEPPED * group, shift, cut, here, left)
+            step_down(at, STEPPED * (len(groups) - 1), column, last, shift, cut, here, left)
+    for group in groups:
+        source, target = at[group:], leaves[min(group, last) :]
+        for row in range(STEPPED):
+            target[row] = source[row]
+
+
+@inline
+def _step_by_category(at: Array, column: Array, right_bins: Array, here: Any, left: Any) -> None:
+    if len(right_bins) > 8:
+        for row in range(STEPPED):
+            at[row] = left + _is_marked(column[row], right_bins) if at[row] == here else at[row]
+        return
+    word = np.uint64(0)  # the set fits one word, so this vectorises
+    for byte in range(len(right_bins)):
+        word |= np.uint64(right_bins[byte]) << np.uint64(8 * byte)
+    for row in range(STEPPED):
+        child = np.uint8(left + 1) if (word >> np.uint64(column[row] & 63)) & np.uint64(1) else left
+        at[row] = child if at[row] == here else at[row]
+
+
+@inline
+def deal_rows(rows: Array, flags: Array, unflagged: Array, flagged: Array) -> int:
+    """Pack rows into two lists without a branch, and return how many were flagged. `unflagged` may be `rows`."""
+    n_whole, n_flagged = len(rows) // DEALT * DEALT, 0
+    for position in range(0, n_whole, DEALT):
+        n_flagged += deal(rows, position, flags, position, unflagged, position - n_flagged, flagged, n_flagged)
+    for position in range(n_whole, len(rows)):
+        unflagged[np.uint64(position - n_flagged)] = flagged[np.uint64(n_flagged)] = rows[position]
+        n_flagged += flags[position]
+    return n_flagged
 
 
 @subroutine
-def _descend(nodes: Array, right_bins: Array, codes: Array, start: int, at: Array, moving: Array) -> None:
+def _descend(nodes: Array, right_bins: Array, codes: Array, start: int, at: Array, scratch: Array) -> None:
     """Move every unfinished row down one level at a time, so that their loads overlap."""
-    n_moving = 0
+    moving, arrived, has_arrived = scratch[0], scratch[1], scratch[2].view(np.uint8)
+    n_moving, has_categories = len(at), right_bins.shape[1] > 0
     for row in range(len(at)):
-        moving[n_moving] = row
-        n_moving += nodes[at[row]].left != 0
-    while n_moving:
-        still_moving = np.uint64(0)
+        moving[row] = row
+    while True:
+        for position in range(n_moving):
+            has_arrived[position] = nodes[at[moving[position]]].left == 0
+        n_moving -= deal_rows(moving[:n_moving], has_arrived, moving, arrived)
+        if not n_moving:
+            return
         for position in range(n_moving):
             row = moving[position]
             node = nodes[at[row]]
             code = codes[node.column, np.uint64(start) + row]
-            child = np.uint32(node.left + goes_right(code, node, right_bins[at[row]]))
-            at[row], moving[still_moving] = child, row
-            still_moving += np.uint64(nodes[child].left != 0)
-        n_moving = signed(still_moving)
+            is_right = (
+                goes_right(code, node, right_bins[at[row]])
+                if has_categories
+                else above_cut(code, node.cut, node.missing_left)
+            )
+            at[row] = node.left + is_right
 
 
 @subroutine
 def route_block(nodes: Array, right_bins: Array, codes: Array, start: int, leaves: Array, scratch: Array) -> None:
-    """Fill `leaves` (at most `BLOCK`) with the leaf of each row from `start` on."""
-    at, is_swept = scratch.view(np.uint8)[: len(leaves)], len(leaves) >= _FEW_ROWS
+    """Fill `leaves` (at most `BLOCK`) with the leaf of each row from `start` on. `scratch` is (3, BLOCK)."""
+    is_swept = len(leaves) >= STEPPED
     if is_swept:
-        _sweep(nodes, right_bins, codes, start, at)
-    for row in range(len(leaves)):
-        leaves[row] = at[row] if is_swept else 0
+        _sweep(nodes, right_bins, codes, start, leaves, scratch[0].view(np.uint8))
+    else:
+        for row in range(len(leaves)):
+            leaves[row] = 0
     if not is_swept or len(nodes) > _SWEPT_NODES:
         _descend(nodes, right_bins, codes, start, leaves, scratch)
 
@@ -105,6 +141,6 @@ def find_leaves(tree: Tree, by_column: Array, leaves: Array, n_threads: int) -> 
 @allocating_kernel
 def _route(nodes: Array, right_bins: Array, codes: Array, start: int, stop: int, leaves: Array) -> None:
     """Fill `leaves[start:stop]` from `codes`, shape (n_columns, n_rows)."""
-    scratch = np.empty(BLOCK, np.uint32)
+    scratch = np.empty((3, BLOCK), np.uint32)
     for first in range(start, stop, BLOCK):
         route_block(nodes, right_bins, codes, first, leaves[first : min(first + BLOCK, stop)], scratch)

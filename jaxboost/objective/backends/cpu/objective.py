@@ -40,9 +40,9 @@ class CpuObjective(Scores, Objective):
         def evaluate(chunk: int, rows: slice, sums: Array) -> None:
             moved, weights = self._tried(step, chunk), self.form.weights[chunk]
             losses, g, h = self.form.for_training(chunk, moved, self.params)
-            passes.store(losses, g, h, weights, self._scores[chunk], moved, rows.start, self._pairs, sums)
+            passes.store(losses, g, h, weights, self._scores[chunk], moved, self.watched, rows.start, self._pairs, sums)
 
-        sums = self._add_up(evaluate, self.n_outputs, N_TOTALS + 5)
+        sums = self._add_up(evaluate, self.n_outputs, N_TOTALS + 6)
         return Proposal.from_sums(sums.item(0, -1), sums[:, :-1], step)
 
     def accept(self, proposal: Proposal) -> None:
@@ -91,9 +91,9 @@ class CpuObjective(Scores, Objective):
         pull = np.abs(g).sum(axis=0) * (1.0 if in_bag is None else in_bag)
         return pull @ ((g * step.values.take(step.leaves[0], axis=1)).sum(axis=0) > 0), pull.sum()
 
-    def survey(self, radius: Array, low_h: Array) -> Array:
+    def survey(self, limits: Array) -> Array:
         def add(chunk: int, rows: slice, sums: Array) -> None:
-            passes.survey(self._pairs, rows.start, self.form.weights[chunk], radius, low_h, sums)
+            passes.survey(self._pairs, rows.start, self.form.weights[chunk], limits, sums)
 
         return self._add_up(add, self.n_outputs, 4, light=True)
 

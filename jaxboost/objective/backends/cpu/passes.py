@@ -44,16 +44,27 @@ def weighted_sum(losses: Array, weights: Array) -> float:
 
 @kernel
 def store(
-    losses: Array, g: Array, h: Array, weights: Array, scores: Array, moved: Array, start: int, gh: Array, sums: Array
+    losses: Array,
+    g: Array,
+    h: Array,
+    weights: Array,
+    scores: Array,
+    moved: Array,
+    limits: Array,
+    start: int,
+    gh: Array,
+    sums: Array,
 ) -> None:
-    """Replace `gh` with the weighted g and h at `moved`. The sums are the totals, the `step_terms` and the loss."""
+    """Replace `gh` with the weighted g and h at `moved`. The sums are those of a `Proposal`, and the loss."""
     for output in range(len(gh)):
         pairs, before, after = gh[output][2 * start :], scores[output], moved[output]
-        slopes, curvatures, totals = g[output], h[output], NO_TOTALS + _FOUR_ZEROS + (0.0,)
+        slopes, curvatures, totals = g[output], h[output], NO_TOTALS + _FOUR_ZEROS + (0.0, 0.0)
+        radius, low_h = limits[output, 0], limits[output, 1]
         for row in range(len(weights)):
             new_g, new_h = weights[row] * slopes[row], weights[row] * curvatures[row]
             along = step_terms(pairs[2 * row], pairs[2 * row + 1], new_g, new_h, after[row] - before[row])
-            totals = plus(totals, total_terms(new_g, new_h) + along + (weights[row] * losses[row],))
+            flat_pull = survey_terms(weights[row], new_g, new_h, radius, low_h)[0]
+            totals = plus(totals, total_terms(new_g, new_h) + along + (flat_pull, weights[row] * losses[row]))
             pairs[2 * row], pairs[2 * row + 1] = new_g, new_h
         add_to(sums[output], totals)
 
@@ -119,10 +130,10 @@ def damp(pairs: Array, weights: Array, kept: float, damping: float, mean_g: floa
 
 
 @kernel
-def survey(gh: Array, start: int, weights: Array, radii: Array, low_hs: Array, sums: Array) -> None:
+def survey(gh: Array, start: int, weights: Array, limits: Array, sums: Array) -> None:
     """Add up each output's `survey_terms`."""
     for output in range(len(gh)):
-        pairs, radius, low_h, totals = gh[output][2 * start :], radii[output], low_hs[output], _FOUR_ZEROS
+        pairs, radius, low_h, totals = gh[output][2 * start :], limits[output, 0], limits[output, 1], _FOUR_ZEROS
         for row in range(len(weights)):
             totals = plus(totals, survey_terms(weights[row], pairs[2 * row], pairs[2 * row + 1], radius, low_h))
         add_to(sums[output], totals)

@@ -52,7 +52,9 @@ class XlaObjective(Objective):
         return scores[:, 0] if self.n_outputs == 1 else scores
 
     def propose(self, step: Step) -> Proposal:
-        (self._proposed, *gh), (loss, sums) = self._on_step(passes.propose, step, None, self.params, loss=self._traced)
+        (self._proposed, *gh), (loss, sums) = self._on_step(
+            passes.propose, step, None, self.watched, self.params, loss=self._traced
+        )
         self._store(*gh)
         return Proposal.from_sums(loss.item(), sums, step)
 
@@ -79,8 +81,8 @@ class XlaObjective(Objective):
     def uphill_pull(self, step: Step, in_bag: Any) -> tuple[float, float]:
         return self._on_step(passes.uphill_pull, step, in_bag)[1]
 
-    def survey(self, radius: Array, low_h: Array) -> Array:
-        return self._run(passes.survey, self._rows, radius, low_h)[1]
+    def survey(self, limits: Array) -> Array:
+        return self._run(passes.survey, self._rows, limits)[1]
 
     def sample(self, output: int) -> Array:
         rows, stride = (self._shards.row_ids, *self.device_gh()), -(-self.n_rows // SAMPLE_ROWS)

@@ -52,11 +52,12 @@ class Rows(NamedTuple):
         return jax.ops.segment_sum(terms, self.leaves[:, output % self.leaves.shape[1]], n_nodes)
 
 
-def propose(rows: Rows, values: jax.Array, params: Params, *, loss: TracedLoss) -> Any:
+def propose(rows: Rows, values: jax.Array, limits: jax.Array, params: Params, *, loss: TracedLoss) -> Any:
     after = rows.moved(rows.step(values))
     losses, g, h = (rows.weights * part for part in after.evaluate(loss, autodiff.diagonal, params))
     along = step_terms(rows.g, rows.h, g, h, after.scores - rows.scores)
-    return (after.scores, g, h), (rows.add_up([losses]), rows.add_up(total_terms(g, h) + along))
+    flat_pull, *_ = survey_terms(rows.weights, g, h, *limits.T)
+    return (after.scores, g, h), (rows.add_up([losses]), rows.add_up((*total_terms(g, h), *along, flat_pull)))
 
 
 def derivatives(rows: Rows, params: Params, *, loss: TracedLoss) -> Any:
@@ -93,8 +94,8 @@ def uphill_pull(rows: Rows, values: jax.Array) -> Any:
     return (), (jnp.where((rows.g * rows.step(values)).sum(axis=1) > 0, pull, 0.0).sum(), pull.sum())
 
 
-def survey(rows: Rows, radius: jax.Array, low_h: jax.Array) -> Any:
-    return (), rows.add_up(survey_terms(rows.weights, rows.g, rows.h, radius, low_h))
+def survey(rows: Rows, limits: jax.Array) -> Any:
+    return (), rows.add_up(survey_terms(rows.weights, rows.g, rows.h, *limits.T))
 
 
 def blur(rows: Rows, output: jax.Array, width: jax.Array, params: Params, *, loss: TracedLoss) -> Any:

@@ -7,10 +7,10 @@ chunks of one node in any order, and claim room in the children as they finish.
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.native.instructions import DEALT, atomic_add, deal
+from jaxboost.native.instructions import atomic_add
 from jaxboost.native.jit import inline, spliced
 from jaxboost.tree.backends.cpu.workspace import LEFT_END, RIGHT_START, START, STOP, Rows, Scratch, Workspace
-from jaxboost.tree.routing import above_cut, goes_right
+from jaxboost.tree.routing import above_cut, deal_rows, goes_right
 
 
 @inline
@@ -47,12 +47,7 @@ def partition_chunk(work: Workspace, node: int, chunk: int, scratch: Scratch) ->
             codes[position] = column[members[position]]
         for position in range(len(members)):  # apart from the loads, so that it vectorises
             flags[position] = above_cut(codes[position], cut, missing_left)
-    n_whole, n_right = len(members) // DEALT * DEALT, 0
-    for position in range(0, n_whole, DEALT):
-        n_right += deal(members, position, flags, position, lefts, position - n_right, rights, n_right)
-    for position in range(n_whole, len(members)):
-        lefts[position - n_right] = rights[n_right] = members[position]
-        n_right += flags[position]
+    n_right = deal_rows(members, flags, lefts, rights)
 
     target, n_left = _row_list(work, split.depth + 1), len(members) - n_right
     _copy(lefts[:n_left], target[atomic_add(rows.places[node], LEFT_END, n_left) :])

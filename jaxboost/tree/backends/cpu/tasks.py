@@ -33,7 +33,7 @@ def run_task(work: Workspace, owner: int, task: int, thread: int) -> None:
         partition_chunk(work, node, task, scratch)
         return
     if phase == ROUTE:
-        _route_chunk(work, task, scratch.rows[0])
+        _route_chunk(work, task, scratch.rows)
         return
     members, slot = node_rows(work, node), rows.places[node, SLOT]
     histogram, first, stop, n_tasks = work.histograms[slot], 0, len(layout.dense), board[N_TASKS]
