@@ -11,7 +11,7 @@ from jaxboost.native.jit import allocating_kernel, inline, subroutine
 from jaxboost.native.threads import thread_map
 from jaxboost.tree.tree import Tree
 
-BLOCK = 1024
+BLOCK = 2048
 _SWEPT_NODES = 255  # their numbers fit a byte
 
 
