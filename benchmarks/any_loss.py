@@ -23,6 +23,7 @@ from benchmarks.report import print_header, print_row, print_versions
 from benchmarks.tables import real_array, split
 
 ROUNDS, PATIENCE, MOST_ROWS = 2000, 50, 16_000
+FEWEST_SPLITS, FEWEST_TEST_ROWS = 5, 6000
 REGRESSION = ["california_housing", "concrete", "kin8nm", "power", "protein", "wine_white"]
 CLASSIFICATION = ["adult", "mammography", "spam"]
 
@@ -169,10 +170,16 @@ def our_loss(folder, table, name, seed):
     return mean_loss(test[1], model.predict(test[0]))
 
 
+def seeds_for(folder, table, first):
+    """A small table gets more splits, since a few hundred test rows cannot show a difference of 3%."""
+    n_test_rows = min(len(real_array(folder, table)[1]), MOST_ROWS) // 5
+    return range(first, first + max(FEWEST_SPLITS, -(-FEWEST_TEST_ROWS // n_test_rows)))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", required=True, help="the folder of Parquet files")
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(5), help="one split for each")
+    parser.add_argument("--first-seed", type=int, default=200, help="of the splits")
     parser.add_argument("--cache", help="a folder in which to keep the peers' results")
     options = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
@@ -184,10 +191,9 @@ def main():
         print_header("loss: ours (naive) over the best built-in", *tables)
         for name in losses(real_array(options.data, tables[0])[1]):
             for table in tables:
-                *built_in, naive = np.mean(
-                    [peers_on(options.data, table, name, seed) for seed in options.seeds], axis=0
-                )
-                ours = np.mean([our_loss(options.data, table, name, seed) for seed in options.seeds])
+                seeds = seeds_for(options.data, table, options.first_seed)
+                *built_in, naive = np.mean([peers_on(options.data, table, name, seed) for seed in seeds], axis=0)
+                ours = np.mean([our_loss(options.data, table, name, seed) for seed in seeds])
                 ratios.append(np.array([ours, naive]) / np.nanmin(built_in))
             print_row(name, *(f"{ours:.3f} ({naive:.3g})" for ours, naive in ratios[-len(tables) :]))
         print()

@@ -57,7 +57,7 @@ def user_loss(problem):
     }[problem.loss]
 
 
-def jaxboost(p):
+def jaxboost(p, backend="auto"):
     import jaxboost as jb
 
     settings = {
@@ -67,6 +67,7 @@ def jaxboost(p):
         "n_jobs": p.threads,
         "subsample": p.subsample,
         "verbose": False,
+        "backend": backend,
     }
     if p.estimator:
         kind = jb.JaxBoostClassifier if p.loss == "log loss" else jb.JaxBoostRegressor

@@ -20,10 +20,10 @@ from lightgbm.basic import LightGBMError
 
 from benchmarks.contenders import CONTENDERS, PEERS, Problem, user_loss
 from benchmarks.report import print_header, print_row, print_versions
-from benchmarks.tables import as_numbers, real_frame, synthetic
+from benchmarks.tables import as_numbers, mostly_zeros, real_frame, synthetic
 
 TEST_ROWS = 50_000
-# Name: (rows, columns) or a table's name, then what differs from `Problem`'s defaults.
+# Name: a table's name, (rows, columns) or (rows, columns, share of non-zeros); then what differs from `Problem`.
 CASES = {
     **{f"{n:,} × 28": ((n, 28), {}) for n in (2_000, 20_000, 200_000, 1_000_000)},
     **{f"{n:,} × 28, 1 thread": ((n, 28), {"threads": 1}) for n in (2_000, 20_000, 200_000)},
@@ -33,6 +33,8 @@ CASES = {
     **{
         f"{n:,} × 28, {loss}": ((n, 28), {"loss": loss}) for loss in ("absolute", "quantile") for n in (20_000, 200_000)
     },
+    "50,000 × 100, 90% zeros": ((50_000, 100, 0.1), {}),
+    "30,000 × 2,000, 99% zeros": ((30_000, 2000, 0.01), {}),
     "spam, array": ("spam", {}),
     "adult, DataFrame": ("adult", {"frame": True}),
     "adult, estimator": ("adult", {"frame": True, "estimator": True}),
@@ -56,7 +58,8 @@ def build(case, folder):
         order, n_train = rng.permutation(len(y)), len(y) * 4 // 5
         X, y = (frame.iloc[order] if as_frame else as_numbers(frame)[order]), y[order]
     else:
-        (X, y), n_train = synthetic(source[0] + TEST_ROWS, source[1]), source[0]
+        n_train, generate = source[0], synthetic if len(source) == 2 else mostly_zeros
+        X, y = generate(n_train + TEST_ROWS, *source[1:])
         y = y if "loss" in options else (y > 0.6).astype(float)
     test = X[n_train:], y[n_train:]
     if extras:

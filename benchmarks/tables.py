@@ -60,3 +60,13 @@ def synthetic(n_rows, n_columns=28, seed=0):
     signal = np.tanh(X[:, 0] * X[:, 1]) + np.cos(2 * X[:, 2]) + (X[:, 3] > 0.5) * X[:, 4]
     signal += X[:, 5:17] @ np.linspace(0.5, 0.1, 12, dtype=np.float32)[: n_columns - 5]
     return X, signal + 0.8 * rng.standard_normal(n_rows)
+
+
+def mostly_zeros(n_rows, n_columns, share, seed=0):
+    """Small counts in `share` of the cells, and a noisy signal of them all."""
+    rng = np.random.default_rng(seed)
+    X = np.zeros((n_rows, n_columns), np.float32)
+    cells = rng.integers(X.size, size=int(share * X.size))
+    X.flat[cells] = 1 + rng.poisson(3, len(cells))
+    signal = X @ (rng.standard_normal(n_columns) / (1 + np.arange(n_columns)) ** 0.5)
+    return X, 2 * (signal - signal.mean()) / signal.std() + 0.8 * rng.standard_normal(n_rows)

@@ -9,8 +9,11 @@ from hypothesis import strategies as st
 from reference_builder import Reference
 
 import jaxboost as jb
+from jaxboost.settings import Settings
 from jaxboost.tree.backends.cpu import workspace
+from jaxboost.tree.backends.cpu.layout import layout_of
 from jaxboost.tree.backends.xla import backend as xla_backend
+from jaxboost.tree.sampling import Bag, is_drawn
 
 tree_settings = st.fixed_dictionaries(
     {
@@ -74,6 +77,19 @@ def test_unlimited_growth_isolates_every_row(backend, chosen):
     X, y = regression(1500)
     tree = jb.fit_tree(X, -y, np.ones(len(y)), **UNREGULARISED, **chosen, **backend)
     np.testing.assert_allclose(tree.predict(X), y, atol=1e-10)
+
+
+@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize("least_h", [0.5, -0.3])
+def test_sparse_columns_equal_the_reference_builder(backend, rng, n_outputs, least_h):
+    common = rng.choice([0, 2, np.nan], 40)
+    X = np.where(rng.random((200, 40)) < np.linspace(0.01, 0.3, 40), tied_table(rng, 200, 40, 4, 0.1), common)
+    X[:, ::13] = tied_table(rng, 200, 4, 5, 0)
+    g, h = rng.normal(size=(200, n_outputs)), rng.uniform(least_h, 1.5, (200, n_outputs))
+    rows, chosen = jb.Dataset(X, g), {"max_depth": 4, "reg_lambda": 1, "min_child_weight": 2.3}
+    assert len(layout_of(rows.binned(rows.schema(Settings()), Settings()), 1).dense) < 10
+    predicted = jb.fit_tree(X, g, h, **chosen, **backend).predict(X).reshape(g.shape)
+    np.testing.assert_allclose(predicted, Reference(**chosen).predictions(X, g, h))
 
 
 def test_running_out_of_histogram_slots_changes_nothing(backend, monkeypatch):
@@ -145,12 +161,14 @@ def test_equals_xgboost(backend, rng, loss, objective, pruning, tree_method, reg
         {"max_depth": None, "max_leaves": 40, "method": "mart"},
     ],
 )
-def test_models_are_identical_on_any_number_of_threads(rng, chosen):
+@pytest.mark.parametrize("n_sparse", [0, 30])
+def test_models_are_identical_on_any_number_of_threads(rng, chosen, n_sparse):
     X, y = regression(150_000, 9)
+    X = np.column_stack([X, (y[:, None] > 0) & (rng.random((len(y), n_sparse)) < 0.1)])
     X[rng.random(X.shape) < 0.05] = np.nan
     weights = rng.uniform(size=len(y))
     models = [
-        jb.train(log_loss, X, y > 0, sample_weight=weights, n_estimators=4, n_jobs=n, **chosen) for n in (1, 2, 3)
+        jb.train(log_loss, X, y > 0, sample_weight=weights, n_estimators=4, n_jobs=n, **chosen) for n in (1, 2, 5)
     ]
     for model in models[1:]:
         assert_same_model(models[0], model)
@@ -171,6 +189,16 @@ def test_sampling_follows_its_shares_and_its_seed(backend):
     assert len(set(used)) > 4
     assert np.all(table["cover"][table["node"] == 0] == 500)
     assert not np.array_equal(fit[0].predict(X), fit[1].predict(X))
+
+
+@pytest.mark.parametrize(("n_rows", "share"), [(7, 0.5), (64, 0.25), (101, 0.8)])
+def test_every_row_and_pair_is_drawn_about_equally_often(n_rows, share):
+    bags = [Bag.draw(n_rows, share, seed) for seed in range(4000)]
+    drawn, size = 1.0 * np.array([is_drawn(bag, np.arange(n_rows)) for bag in bags]), bags[0].size
+    assert np.all(drawn.sum(axis=1) == size) and abs(size - share * n_rows) <= 0.5
+    together = (drawn.T @ drawn / len(bags))[~np.eye(n_rows, dtype=bool)]
+    np.testing.assert_allclose(drawn.mean(axis=0), size / n_rows, atol=0.03)
+    np.testing.assert_allclose(together, size * (size - 1) / n_rows / (n_rows - 1), atol=0.04)
 
 
 def test_colsample_bynode_varies_the_columns_within_a_tree(backend):

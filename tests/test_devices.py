@@ -1,5 +1,7 @@
 """The JAX backend in one process, against the CPU backend."""
 
+import gc
+
 import backend_cases
 import jax
 import jax.numpy as jnp
@@ -13,6 +15,7 @@ from sklearn.base import clone
 
 import jaxboost as jb
 from jaxboost.devices.shards import Shards
+from jaxboost.tree.backends.xla.rows import fill
 
 on_devices = pytest.mark.parametrize("backend", [1, 4], ids=["1 device", "4 devices"], indirect=True)
 
@@ -100,3 +103,24 @@ def test_a_mesh_of_any_shape_reaches_an_estimator():
     )
     with pytest.raises(ValueError, match="would ignore mesh"):
         jb.train(half_squared, X, y, backend="cpu", mesh=mesh)
+
+
+def test_traffic_and_memory_are_as_documented(monkeypatch):
+    run, summed, held = Shards.run, [], []
+
+    def counting(shards, program, *args, **fixed):
+        rows, sums = run(shards, program, *args, **fixed)
+        summed.extend([sums.nbytes] if program is fill else [])
+        return rows, sums
+
+    def count_held(progress):
+        held.append(sum(array.nbytes for array in jax.live_arrays() if not array.is_fully_replicated))
+
+    monkeypatch.setattr(Shards, "run", counting)
+    for n_rows in (2**13, 2**15):
+        X, _ = regression(n_rows, 28)
+        summed.clear()
+        gc.collect()
+        jb.train(half_squared, X, X.sum(axis=1), backend="jax", n_estimators=1, callbacks=[count_held])
+        assert (len(summed), sum(summed)) == (6, 42 * 112 * 1024)
+    assert (held[1] - held[0]) / (2**15 - 2**13) == 93

@@ -44,6 +44,12 @@ def test_the_intercept_is_found_at_any_scale(rng, scale):
     assert intercept(lambda y, f: f - y * jnp.log(f), y) == pytest.approx(y.mean(), rel=1e-9, abs=0)
 
 
+@pytest.mark.parametrize("level", [0.1, 0.5, 0.9])
+def test_a_quantile_starts_exactly_on_its_label(rng, level):
+    y = rng.gamma(2, size=103)
+    assert intercept(jb.losses.quantile(level), y) == np.quantile(y, level, method="inverted_cdf")
+
+
 def test_weights_apply_to_training_and_validation():
     X, y, weights = np.zeros((2, 1)), [0, 10], [1, 9]
     with pytest.warns(jb.FitWarning):
@@ -105,6 +111,18 @@ def test_a_changed_derivative_rule_is_seen(monkeypatch):
     for tilt in (1.0, 2.0):
         monkeypatch.setitem(globals(), "TILT", tilt)
         assert jb.derivatives(lambda y, f: tilted_slope(f), 0.0, 0.0)[0] == -tilt
+
+
+def test_losses_that_differ_only_in_their_wiring_are_told_apart():
+    wirings = lambda y, f: (y - f) * f, lambda y, f: (f - y) * f, lambda y, f: (f - y) * y, lambda y, f: (f - 2.0) * y
+    assert [jb.derivatives(loss, 2.0, 5.0) for loss in wirings] == [(-8, -2), (8, 2), (2, 0), (2, 0)]
+
+
+def test_a_redefined_rule_inside_a_jitted_helper_is_seen():
+    for slope in (1.0, 2.0):
+        helper = jax.custom_jvp(lambda f: 0 * f)
+        helper.defjvp(lambda primals, tangents, slope=slope: (0 * primals[0], slope * tangents[0]))
+        assert jb.derivatives(lambda y, f, helper=helper: jax.jit(helper)(f), 0.0, 0.0)[0] == slope
 
 
 def test_an_unchanged_loss_compiles_nothing():

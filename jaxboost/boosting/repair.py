@@ -18,16 +18,18 @@ AGREEMENT = 1.5  # the factor by which two curvatures may differ and still count
 _FAR = 35.0  # times the typical Newton step: a row that asks for more has no useful curvature
 _MAX_FLAT_SHARE = 0.1  # of Σ|g|, on such rows
 _SLACK = 1.2  # by which the limits of a flat row are loosened, to hold for the next round too
-_WIDE_BLUR, _NARROW_BLUR = 10.0, 5.0  # times the typical leaf, after a Newton step and after a search
+_WIDE_BLUR = 10.0  # times the typical leaf, while Newton steps hold
+_DOUBT_RATE = 0.05  # the weight of the latest round
 _NARROWING = 0.6  # per round, unless the blur is far too wide
 _MIN_PULL_KEPT = 0.3  # of Σ|g|, at the edges of the blur
 _MAX_BIAS = 0.99  # Σg over Σ|g|, of a blurred loss
 _MIN_MINORITY = 0.3  # the share of rows that pull the less common way
-_TIE_BLUR, _SEARCH_RIDGE = 0.3, 0.01  # for a lopsided loss, times the typical leaf and the usual ridge
+_TIE_BLUR, _SEARCH_RIDGE = 0.3, 0.03  # for a lopsided loss, times the typical leaf and the usual ridge
+_TAIL_ROWS = 1.6  # times the usual child, so that a lopsided loss's leaf holds rows that pull the rare way
 _MAX_ATTEMPTS = 30
 _NORMAL_CONCENTRATION = math.pi / 2  # of normally distributed residuals
 _FEWEST_ROWS = 100  # that a table counts as, however few hold its gradient
-_STATE = ("width", "growth", "peak_h", "follows")
+_STATE = ("width", "growth", "peak_h", "follows", "doubt")
 
 
 class Repair:
@@ -81,6 +83,8 @@ class OutputRepair:
         The largest mean h so far, per unit of weight.
     follows : bool
         Whether the output is held back; see followers.py.
+    doubt : float
+        The recent share of blurred rounds whose Newton step failed. The blur narrows as it grows.
     lopsided : bool
         Whether most rows pull one way, as for a quantile. Blurring would shift such a loss's minimum,
         so it is blurred only enough to break ties, split on unit curvature, and always searched.
@@ -93,11 +97,11 @@ class OutputRepair:
     """
 
     def __init__(
-        self, objective: Objective, index: int, width: float, growth: float, peak_h: float, follows: float
+        self, objective: Objective, index: int, width: float, growth: float, peak_h: float, follows: float, doubt: float
     ) -> None:
         self._objective, self.index = objective, index
         self.width, self.growth, self.peak_h, self.follows = width, growth, peak_h, bool(follows)
-        self.damping, self.flat, self.lopsided = 0.0, False, False
+        self.doubt, self.damping, self.flat, self.lopsided = doubt, 0.0, False, False
 
     @property
     def rough(self) -> bool:
@@ -186,7 +190,11 @@ class OutputRepair:
         lengths = np.abs(values)
         travel = float(lengths @ cover)
         size = float(lengths * cover @ lengths) / travel if travel else 0.0
-        wanted = size * (_TIE_BLUR if self.lopsided else _NARROW_BLUR if searched else _WIDE_BLUR)
+        if self.lopsided:
+            wanted = _TIE_BLUR * size
+        else:
+            self.doubt += _DOUBT_RATE * (searched - self.doubt)
+            wanted = size * _WIDE_BLUR ** (1 - self.doubt) / (2 if searched else 1)
         narrowed = min(_NARROWING * self.width, (3 if self.lopsided else 30) * wanted or math.inf)
         self.width = max(wanted, narrowed, 1000 * self._objective.resolution(self.index), 1e-150)
 
@@ -200,7 +208,7 @@ class OutputRepair:
         scarcity = self._concentration() / objective.weight_concentration
         if self.damping:
             scarcity = min(max(scarcity, 1), 9)
-            rows = 2 if not self.lopsided else 1 if self._one_way else scarcity**0.75
+            rows = 2 if not self.lopsided else 1 if self._one_way else _TAIL_ROWS * scarcity**0.75
             return rows * added_h, 2 * scarcity**0.5 * added_h
         if self.flat:  # small counts beside large ones: do not regularise them to a standstill
             return (self._flat_h * weight_per_row,) * 2

@@ -12,7 +12,7 @@ from jaxboost.objective.objective import Objective, Proposal, Step
 from jaxboost.tree.statistics import N_NONPOSITIVE_H
 
 _MIN_DELIVERED = 0.3  # of the fall that a blurred loss promises
-_SEARCH_TOLERANCE = 0.03
+_SEARCH_TOLERANCE = 0.1
 _MAX_HALVINGS = 12
 _ROUNDING = 1e-13
 
