@@ -20,8 +20,11 @@ class Cluster:
         return [item]
 
     def together(self) -> AbstractContextManager[None]:
-        """A block that fails in every process if it fails in one. It may gather, but not sum over devices."""
+        """A block that fails in every process if it fails in one."""
         return nullcontext()
+
+    def check_in(self) -> None:
+        """Within `together`, hear of any failure. Needed before an exchange that is not a `gather`."""
 
     def in_contact(self) -> AbstractContextManager[None]:
         """A block in which the loss of a process is a `FitError`."""

@@ -49,7 +49,7 @@ _LIST = Range("a list", lambda value: isinstance(value, Sequence | np.ndarray) a
 _DICT = Range("a dict", lambda value: isinstance(value, Mapping))
 _METHOD = Range("a method's name or a jb.Method", lambda value: _is(str, value) or hasattr(value, "leaves"))
 _FLAG = Range("True or False", lambda value: isinstance(value, Integral | np.bool_))
-_MESH = Range("a jax.sharding.Mesh", lambda value: hasattr(value, "axis_names") and hasattr(value, "devices"))
+_MESH = Range("a jax.sharding.Mesh", lambda value: type(value).__name__ == "Mesh" and hasattr(value, "devices"))
 _AUTO = _one_of("auto")
 
 

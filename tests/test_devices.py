@@ -1,6 +1,7 @@
 """The JAX backend in one process, against the CPU backend."""
 
 import gc
+import pickle
 
 import backend_cases
 import jax
@@ -101,8 +102,15 @@ def test_a_mesh_of_any_shape_reaches_an_estimator():
     np.testing.assert_allclose(
         on_mesh.predict(X), jb.JaxBoostRegressor(n_estimators=3).fit(X, y).predict(X), atol=1e-12
     )
+    assert np.array_equal(pickle.loads(pickle.dumps(on_mesh)).predict(X), on_mesh.predict(X))
     with pytest.raises(ValueError, match="would ignore mesh"):
         jb.train(half_squared, X, y, backend="cpu", mesh=mesh)
+
+
+def test_a_mesh_that_the_caller_has_set_changes_nothing(backend):
+    with jax.set_mesh(jax.make_mesh((4,), ("a",))):
+        model = fit("early stopping", **backend)
+    assert_equal_but_for_rounding(model, fit("early stopping"))
 
 
 def test_traffic_and_memory_are_as_documented(monkeypatch):

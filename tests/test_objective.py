@@ -125,6 +125,15 @@ def test_a_redefined_rule_inside_a_jitted_helper_is_seen():
         assert jb.derivatives(lambda y, f, helper=helper: jax.jit(helper)(f), 0.0, 0.0)[0] == slope
 
 
+def test_losses_that_differ_only_in_a_callback_are_told_apart():
+    for factor in (1.0, 5.0):
+
+        def loss(y, f, scale=lambda y, factor=factor: np.asarray(factor * y)):
+            return (f - jax.pure_callback(scale, jax.typeof(y), y, vmap_method="expand_dims")) ** 2
+
+        assert intercept(loss, np.ones(20)) == pytest.approx(factor)
+
+
 def test_an_unchanged_loss_compiles_nothing():
     X, y = regression()
     jb.train(lambda y, f: (y - f) ** 2 * 1.25, X, y, n_estimators=2)

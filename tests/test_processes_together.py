@@ -17,7 +17,7 @@ from two_processes import CASES, CUT, uneven_tables
 import jaxboost as jb
 
 
-def run(scene, folder, n_devices=1):
+def run(scene, folder, n_devices=(1, 1)):
     """Each process's exit status and error output."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -25,7 +25,7 @@ def run(scene, folder, n_devices=1):
         subprocess.Popen(
             [sys.executable, two_processes.__file__, scene, str(index), str(port)],
             cwd=folder,
-            env=os.environ | {"JAX_NUM_CPU_DEVICES": str(n_devices), "JAX_PLATFORMS": "cpu"},
+            env=os.environ | {"JAX_NUM_CPU_DEVICES": str(n_devices[index]), "JAX_PLATFORMS": "cpu"},
             stderr=subprocess.PIPE,
             text=True,
         )
@@ -40,7 +40,7 @@ def run(scene, folder, n_devices=1):
 
 
 def test_every_process_gets_the_one_process_model(tmp_path):
-    statuses, outputs = run("agree", tmp_path, n_devices=2)
+    statuses, outputs = run("agree", tmp_path, n_devices=(1, 3))
     assert statuses == [0, 0], outputs
 
     def agreed(name):
@@ -75,7 +75,11 @@ def test_bad_input_in_one_process_is_an_error_in_both(tmp_path):
         "other setting": "differ in max_depth: 6 in process 0, and 3 in process 1",
         "columns": "differ in X's columns",
         "weights": "differ in having sample_weight",
-        "loss": "differ in the numbers in the loss",
+        "loss": "not the same function in every process",
+        "power": "not the same function in every process",
+        "leaf rule": "division by zero",
+        "backend": "backend must be",
+        "init_model": "differ in init_model",
         "eval_set": "In eval_set: X has 3 features",
         "callback": "division by zero",
         "gradient": "row 7 of process 1, where y = 50.0",

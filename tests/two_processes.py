@@ -61,10 +61,20 @@ def refuse(index):
         "loss": train({}, loss=lambda label, f: ((label - f) / y.std()) ** 2),
         "eval_set": train({"eval_set": (X[:, :3], y)}, eval_set=(X, y)),
         "callback": train({"callbacks": [lambda progress: 1 / 0]}),
+        "leaf rule": train({}, method=jb.Method("unit", lambda leaves: (1 / (1 - index)) * leaves.newton())),
+        "backend": train({"backend": "gpu"}),
+        "power": train({"loss": lambda y, f: (y - f) ** 4}, loss=lambda y, f: (y - f) ** 2),
+        "init_model": train({}, init_model=jb.train(half_squared, X, y, n_estimators=0)),
         "gradient": train({"y": spoiled}, loss=lambda y, f: (y - f) ** 2 + jnp.sqrt(jnp.abs((y - 50) * (f + 99)))),
         "curvature rule": train({}, method=jb.Method(lambda g, h: h)),
         "estimator": lambda: jb.JaxBoostRegressor(backend="jax").fit(X, y),
-        "nothing": train({}),
+        "nothing": train(
+            {"data": {"e": np.ones(len(y), int)}, "learning_rate": 1},
+            loss=lambda y, f, e: (1 + e) * (y - f) ** 2,
+            data={"e": np.ones(len(y))},
+            learning_rate=1.0,
+            interaction_constraints=[{0, 1, 2}],
+        ),
     }.items():
         try:
             errors[name] = repr(attempt())

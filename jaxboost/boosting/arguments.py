@@ -1,9 +1,13 @@
-"""Checks on the arguments of `train` that concern more than one of them."""
+"""Checks on the arguments of `train` that concern more than one of them, or more than one process."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from jaxboost.boosting.method import as_method
+from jaxboost.cluster import Cluster
 from jaxboost.data.dataset import Dataset
 from jaxboost.model.model import Model
 from jaxboost.objective.loss import Loss
@@ -41,30 +45,42 @@ def read_eval_set(eval_set: Any, training: Dataset, loss: Loss, metric: Any, pat
     return eval_set
 
 
-def describe_call(
-    loss: Loss, rows: Dataset, held_out: Dataset | None, metric: Any, patience: Any, init_model: Any, settings: Settings
-) -> dict[str, Any]:
-    """What every process must have been given alike, in forms that compare equal across processes."""
-    return {
-        **describe_settings(settings),
-        "the loss": (loss.name, loss.n_outputs, loss.link),
-        "params": {name: value.tolist() for name, value in loss.initial_params().items()},
-        **rows.targets.layout(),
-        "eval_set": None if held_out is None else held_out.targets.layout(),
-        "eval_metric": metric if isinstance(metric, str) else type(metric).__name__,
-        "early_stopping_rounds": patience,
-        "init_model's rounds and sum of leaves": _outline(init_model) if isinstance(init_model, Model) else None,
-    }
+def require_same_call(
+    cluster: Cluster, loss: Loss, held_out: Dataset | None, metric: Any, patience: Any, start: Model
+) -> None:
+    """Refuse arguments that differ between processes. `start` is the model before the first new round."""
+    if cluster.size == 1:
+        return
+    leaves = math.fsum(value for tree in start.trees for value in tree.values.flat)
+    cluster.require_same(
+        {
+            "the loss": (loss.name, loss.n_outputs, loss.link),
+            "params": _plain(loss.initial_params() | start.params),
+            "eval_set": None if held_out is None else held_out.targets.layout(),
+            "eval_metric": metric if isinstance(metric, str) else type(metric).__name__,
+            "early_stopping_rounds": patience,
+            "init_model's rounds, intercept and sum of leaves": _plain([start.n_rounds, start.intercept, leaves]),
+            "init_model's columns": start.schema,
+        }
+    )
 
 
-def describe_settings(settings: Settings) -> dict[str, Any]:
-    """The settings' part of `describe_call`."""
-    parts = vars(as_method(settings.method)).values()
-    method = [part if isinstance(part, str) else "a function" for part in parts]
-    return {name: repr(value) for name, value in vars(settings).items() if name not in _OWN_CHOICES} | {
-        "method": method
-    }
+def agree_on_rows(cluster: Cluster, rows: Dataset, settings: Settings) -> Dataset:
+    """Refuse settings or targets that differ between processes, and give each data column one type."""
+    if cluster.size == 1:
+        return rows
+    method = [part if isinstance(part, str) else "a function" for part in vars(as_method(settings.method)).values()]
+    shared = {name: _plain(value) for name, value in vars(settings).items() if name not in _OWN_CHOICES}
+    cluster.require_same(shared | {"method": method} | rows.targets.layout())
+    data = rows.targets.data
+    data = {name: data[name].astype(np.result_type(*cluster.gather(data[name].dtype))) for name in sorted(data)}
+    return rows.with_targets(rows.targets._replace(data=data))
 
 
-def _outline(model: Model) -> tuple[int, float]:
-    return model.n_rounds, math.fsum(value for tree in model.trees for value in tree.values.flat)
+def _plain(value: Any) -> Any:
+    """A form in which equal arguments compare equal."""
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return [_plain(item) for item in value] if isinstance(value, list | tuple | range) else value

@@ -74,7 +74,7 @@ def place_rows(settings: Settings, cluster: Cluster, n_own_rows: int) -> Place:
 
 
 def cluster_for(settings: Mapping[str, Any]) -> Cluster:
-    """The processes that share a fit. It is needed first, so that they can hear of a bad setting."""
+    """The processes that share a fit. It is needed first, so that they can hear of any bad setting."""
     owners = {device.process_index for device in _devices(settings.get("backend"), settings.get("mesh"))}
     if not owners or owners == {jax.process_index()}:
         return ALONE
@@ -95,4 +95,4 @@ def require_one_process(settings: Mapping[str, Any], user: str) -> None:
 def _devices(backend: Any, mesh: Any) -> list[Any]:
     if isinstance(mesh, jax.sharding.Mesh):
         return list(mesh.devices.flat)
-    return jax.devices() if backend == "jax" else []
+    return [] if mesh is None and backend in (None, "auto", "cpu") else jax.devices()

@@ -1,5 +1,6 @@
 """One round of boosting: curvature, trees, leaves, step."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -79,13 +80,14 @@ class Booster:
         rule = self.method.leaves
         if rule == "auto":
             return safeguarded_step(leaves, self.repair.outputs)
-        values = (LEAF_RULES[rule] if isinstance(rule, str) else rule)(leaves)
-        if values is None and leaves.stop:
-            return None
-        if np.shape(values) != leaves.fitted.shape or not np.isfinite(values).all():
-            raise FitError(
-                f"In round {index}, the leaf rule must return {len(leaves.fitted)} finite values, not {values!r}."
-            )
+        with self.objective.cluster.together() if callable(rule) else nullcontext():
+            values = (LEAF_RULES[rule] if isinstance(rule, str) else rule)(leaves)
+            if values is None and leaves.stop:
+                return None
+            if np.shape(values) != leaves.fitted.shape or not np.isfinite(values).all():
+                raise FitError(
+                    f"In round {index}, the leaf rule must return {len(leaves.fitted)} finite values, not {values!r}."
+                )
         step = leaves.step(np.asarray(values, np.float64))
         proposal = self.objective.propose(step)
         if rule == "vote" and not proposal.is_finite:

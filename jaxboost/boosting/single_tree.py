@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.boosting.arguments import describe_settings
+from jaxboost.boosting.arguments import agree_on_rows
 from jaxboost.boosting.backends import cluster_for, place_rows
 from jaxboost.data.checks import read_scores
 from jaxboost.data.dataset import Dataset, Targets
@@ -42,9 +42,9 @@ def fit_tree(X: Any, g: Any, h: Any, *, sample_weight: Any = None, **settings: A
     with cluster.in_contact():
         with cluster.together():
             chosen = read_settings({"learning_rate": 1.0} | settings, ["sample_weight"])
-            rows = Dataset(X, np.zeros(np.shape(X)[0]), sample_weight)
+            rows = agree_on_rows(cluster, Dataset(X, np.zeros(np.shape(X)[0]), sample_weight), chosen)
             gh = _weighted(g, h, np.shape(X)[0], rows.targets)
-            cluster.require_same(describe_settings(chosen) | rows.targets.layout() | {"g's columns": len(gh)})
+            cluster.require_same({"g's columns": len(gh)})
             n_outputs, schema, place = len(gh), rows.schema(chosen, cluster), place_rows(chosen, cluster, len(rows))
             n_values = n_outputs if settings.get("multi_strategy") != "one_output_per_tree" else 1
             place.hold_derivatives(gh)

@@ -20,6 +20,7 @@ def first_model(
     loss: Loss, rows: Dataset, method: Method, settings: Settings, init_model: Model | None, cluster: Cluster
 ) -> Model:
     """The model before the first new round, with an intercept of zero if that is yet to be fitted."""
+    cluster.require_same({"having init_model": init_model is not None})
     if init_model is not None:
         model = _resumable(init_model, loss, method, settings)
     else:
@@ -37,7 +38,11 @@ def first_objective(model: Model, loss: Loss, rows: Dataset, place: Place) -> Ob
     objective = place.hold_loss(loss, rows.targets, _scores(model, rows))
     objective.params |= model.params
     objective.traced().require_dependence_on_f()
-    objective.cluster.require_same({"the numbers in the loss, whose hashes are": objective.traced().digest})
+    if objective.cluster.size > 1 and len(set(objective.cluster.gather(objective.traced().fingerprint()))) > 1:
+        raise ValueError(
+            f"The loss {loss.name} is not the same function in every process. Look for a number in it that comes "
+            "from a process's own rows, such as y.std(), and give all the same one."
+        )
     return objective
 
 

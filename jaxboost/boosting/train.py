@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from jaxboost.boosting.arguments import describe_call, read_eval_set
+from jaxboost.boosting.arguments import agree_on_rows, read_eval_set, require_same_call
 from jaxboost.boosting.backends import cluster_for, place_rows
 from jaxboost.boosting.booster import Booster
 from jaxboost.boosting.method import as_method
@@ -81,15 +81,12 @@ def train(
             loss.check(rows.targets)
             held_out = read_eval_set(eval_set, rows, loss, eval_metric, early_stopping_rounds)
             callbacks = [callbacks] if callable(callbacks) else list(callbacks or ())
-            if cluster.size > 1:
-                cluster.require_same(
-                    describe_call(loss, rows, held_out, eval_metric, early_stopping_rounds, init_model, chosen)
-                )
-            start, place = (
-                first_model(loss, rows, method, chosen, init_model, cluster),
-                place_rows(chosen, cluster, len(rows)),
-            )
-            objective, table = first_objective(start, loss, rows, place), rows.binned(start.schema, chosen, cluster)
+            rows = agree_on_rows(cluster, rows, chosen)
+            start = first_model(loss, rows, method, chosen, init_model, cluster)
+            require_same_call(cluster, loss, held_out, eval_metric, early_stopping_rounds, start)
+            place = place_rows(chosen, cluster, len(rows))
+            objective = first_objective(start, loss, rows, place)
+            table = rows.binned(start.schema, chosen, cluster)
             booster = Booster(objective, place, table, start, method, chosen)
         # A committee of votes starts from nothing.
         needs_intercept = init_model is None and isinstance(chosen.intercept, str) and method.leaves != "vote"

@@ -1,1 +1,1 @@
-"""What the JAX backend stands on: rows spread over devices, and the processes that own them."""
+"""How JAX is called: its settings, rows spread over devices, and the processes that own them."""

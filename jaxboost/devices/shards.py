@@ -11,6 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxboost.arrays import Array, standard_size
 from jaxboost.cluster import Cluster
 from jaxboost.data.tables import MAX_ROWS
+from jaxboost.devices.context import own_jax_settings
 
 _AXIS = "rows"
 _BY_ROW, _WHOLE = PartitionSpec(_AXIS), PartitionSpec()
@@ -41,7 +42,7 @@ class Shards:
         padded = np.empty((len(self._mesh.local_devices) * self._size, *own_rows.shape[1:]), own_rows.dtype)
         padded[: len(own_rows)], padded[len(own_rows) :] = own_rows, own_rows[0] if padding is None else padding
         shape = (self._mesh.size * self._size, *own_rows.shape[1:])
-        with jax.enable_x64(True):
+        with own_jax_settings():
             return jax.make_array_from_process_local_data(NamedSharding(self._mesh, _BY_ROW), padded, shape)
 
     def fetch(self, rows: jax.Array) -> Array:
@@ -54,7 +55,8 @@ class Shards:
 
         The program returns new rows and sums. The sums come back added up, on one of this process's devices.
         """
-        with jax.enable_x64(True):
+        self.cluster.check_in()
+        with own_jax_settings():
             new_rows, sums = _compile(self._mesh, program, tuple(fixed.items()))(rows, shared)
             return new_rows, jax.tree.map(lambda total: total.addressable_data(0), sums)
 

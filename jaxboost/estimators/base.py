@@ -66,7 +66,7 @@ class BoostingEstimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """Functions are pickled by value where they have no importable name, so that a lambda works."""
-        state = super().__getstate__()
+        state = super().__getstate__() | {"mesh": None}  # devices belong to one process
         code = {
             name: state[name]
             for name in ("loss", "method", "eval_metric")

@@ -13,7 +13,8 @@ import jax
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
-from jaxboost.objective.tracing import digest_of_constants
+from jaxboost.devices.context import own_jax_settings
+from jaxboost.objective.tracing import printed_key
 
 _MAX_REMEMBERED = 512
 _OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
@@ -31,10 +32,9 @@ def compile_for(
     """
 
     def look_up_by_trace() -> Callable[..., Any]:
-        with jax.enable_x64(True):
+        with own_jax_settings():
             jaxpr = jax.make_jaxpr(lambda *args: function(*args))(*args)
-        # The printed form is slow to make, but sees through nested calls.
-        return _remembered((str(jaxpr), digest_of_constants(jaxpr), one_thread), lambda: _program(jaxpr, one_thread))
+        return _remembered((printed_key(jaxpr), one_thread), lambda: _program(jaxpr, one_thread))
 
     if known_as is None:
         return look_up_by_trace()
@@ -64,7 +64,7 @@ def _program(jaxpr: Any, one_thread: bool) -> Callable[..., Any]:
     compiled = jax.jit(evaluate, out_shardings=on_cpu, compiler_options=options)
 
     def run(*args: Any) -> list[Any]:
-        with jax.enable_x64(True):
+        with own_jax_settings():
             return [np.asarray(result) for result in compiled(*args)]
 
     return run

@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import export
 
+from jaxboost.devices.context import own_jax_settings
+
 _CALLS = {"jit", "pjit", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
 # These move or pick entries without mixing them, provided that each ragged axis keeps its size.
 _REARRANGING = {
@@ -51,7 +53,7 @@ def padded_version(function: Callable[..., Any], rows: Any, *shared: Any) -> Cal
     (n_rows,) = export.symbolic_shape("m")
     symbolic = jax.tree.map(lambda column: jax.ShapeDtypeStruct((n_rows, *column.shape[1:]), column.dtype), rows)
     try:
-        with jax.enable_x64(True):
+        with own_jax_settings():
             traced = jax.make_jaxpr(function)(symbolic, *shared)
     except Exception as error:
         raise CannotPad("needs the group's size as a Python number (write y.size for len(y))") from error
@@ -59,7 +61,7 @@ def padded_version(function: Callable[..., Any], rows: Any, *shared: Any) -> Cal
     def padded(length: jax.Array, rows: Any, *shared: Any) -> Any:
         return _Replay(length, len(jax.tree.leaves(rows)[0])).run(traced, jax.tree.leaves((rows, *shared)))
 
-    with jax.enable_x64(True):
+    with own_jax_settings():
         jax.eval_shape(padded, 1, rows, *shared)
     return padded
 

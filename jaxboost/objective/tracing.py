@@ -1,7 +1,8 @@
-"""A loss as JAX has traced it. Each fit traces afresh, so a changed global is never missed."""
+"""A loss as JAX has traced it. Each fit traces afresh, and so sees a changed global."""
 
 import hashlib
 import os
+import re
 from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from jax.extend.core import Literal, jaxpr_as_fun
 
 from jaxboost.arrays import Array
+from jaxboost.devices.context import own_jax_settings
 from jaxboost.objective.calling import Inputs, call_loss
 from jaxboost.objective.loss import Loss
 
@@ -27,7 +29,7 @@ class TracedLoss:
                 'Start workers with joblib or multiprocessing.get_context("spawn").'
             )
         self._name = loss.name
-        with jax.enable_x64(True):
+        with own_jax_settings():
             trace = jax.make_jaxpr(lambda f, inputs, params: call_loss(loss, inputs, params, f))
             self._closed = trace(f, inputs, params)
 
@@ -38,12 +40,16 @@ class TracedLoss:
         return isinstance(other, TracedLoss) and self._signature == other._signature
 
     def __hash__(self) -> int:
-        return hash(self.digest)
+        return hash(self._digest)
+
+    def fingerprint(self) -> str:
+        """A hash of the loss that is the same in every process."""
+        text = re.sub(r"0x[0-9a-f]+", "", str(self._closed))  # without memory addresses
+        return hashlib.sha256((text + self._digest).encode()).hexdigest()
 
     @cached_property
-    def digest(self) -> str:
-        """A hash of the numbers in the loss, which is the same in every process."""
-        return digest_of_constants(self._closed)
+    def _digest(self) -> str:
+        return _digest_of_constants(self._closed)
 
     @cached_property
     def _signature(self) -> Hashable:
@@ -56,7 +62,7 @@ class TracedLoss:
             return tuple((None if isinstance(each, Literal) else numbers[each], each.aval) for each in operands)
 
         equations = ((each.primitive, named(each.invars), *each.params.items()) for each in jaxpr.eqns)
-        return named(jaxpr.invars), *equations, named(jaxpr.outvars), self.digest
+        return named(jaxpr.invars), *equations, named(jaxpr.outvars), self._digest
 
     def require_dependence_on_f(self) -> None:
         """Refuse a function whose result is not computed from f."""
@@ -77,23 +83,32 @@ def one_row(loss: Loss, inputs: Inputs) -> tuple[Array, Inputs]:
     return np.zeros(loss.n_outputs).squeeze(), jax.tree.map(lambda column: column[0, ...], inputs)
 
 
-def digest_of_constants(jaxpr: Any) -> str:
-    """A hash of every number in a jaxpr, nested ones included."""
+def printed_key(jaxpr: Any) -> Hashable:
+    """A key that sees through nested calls, but not into derivative rules. It is slow to make."""
+    callbacks = (
+        each.params["callback"] for inner in _nested(jaxpr) for each in inner.eqns if "callback" in each.params
+    )
+    return str(jaxpr), _digest_of_constants(jaxpr), *callbacks
+
+
+def _digest_of_constants(jaxpr: Any) -> str:
     digest = hashlib.sha256()
-    for constant in _constants(jaxpr):
-        is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
-        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    for inner in _nested(jaxpr):
+        operands = [
+            *getattr(inner, "jaxpr", inner).outvars,
+            *(operand for each in inner.eqns for operand in each.invars),
+        ]
+        for constant in [*getattr(inner, "consts", ()), *(each.val for each in operands if isinstance(each, Literal))]:
+            is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
+            digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
     return digest.hexdigest()
 
 
-def _constants(item: Any) -> Iterator[Any]:
+def _nested(item: Any) -> Iterator[Any]:
+    """Every jaxpr in an item."""
     if isinstance(item, tuple | list):
         for part in item:
-            yield from _constants(part)
-    elif isinstance(item, Literal):
-        yield item.val
+            yield from _nested(part)
     elif hasattr(item, "eqns"):
-        yield from getattr(item, "consts", ())
-        yield from _constants(getattr(item, "jaxpr", item).outvars)
-        for equation in item.eqns:
-            yield from _constants([*equation.invars, *equation.params.values()])
+        yield item
+        yield from _nested([value for equation in item.eqns for value in equation.params.values()])

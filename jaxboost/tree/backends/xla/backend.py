@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxboost.arrays import Array, power_of_four
 from jaxboost.data.binning import BinnedTable
+from jaxboost.devices.context import own_jax_settings
 from jaxboost.devices.shards import Shards
 from jaxboost.native.jit import announced, kernel
 from jaxboost.tree.backends import POOL_BYTES, require_room_for
@@ -50,7 +51,7 @@ class XlaBackend:
         self._growth, self._harvest = growth, tree
         self._n_nodes = power_of_four(max(len(growth.nodes), _FEWEST_NODES))
         shape = (max(min(self._n_nodes, POOL_BYTES // self._n_bytes), 1), *self._shape)
-        with jax.enable_x64(True):
+        with own_jax_settings():
             self._kept = jnp.zeros(shape, device=self._at_root.addressable_data(0).device)
 
     def draw(self, bag: Bag) -> None:
@@ -98,7 +99,7 @@ class XlaBackend:
         scanned = growth.nodes.take(nodes, mode="clip")
         is_wanted = scanned["wanted"] & (nodes != _NOWHERE)
         allowed = self._pad_columns(growth.allowed[scanned["seat"]] & is_wanted[:, None])
-        with jax.enable_x64(True):
+        with own_jax_settings():
             bounds = growth.bounds.take(nodes, axis=0, mode="clip")
             self._kept, found = scan_jobs(self._kept, summed, jobs, allowed, bounds, self._rules())
         fields, sums, orders = jax.device_get(found)
