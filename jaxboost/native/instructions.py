@@ -72,6 +72,17 @@ def deal(
 
 
 @intrinsic
+def deals_quickly(_: Any) -> Any:
+    """Whether the target has an instruction for `deal`. Elsewhere a plain loop is three times as fast."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        *_, features = context.codegen().magic_tuple()
+        return context.get_constant(types.boolean, "+avx512f" in features)
+
+    return types.boolean(), emit
+
+
+@intrinsic
 def count_at_most(_: Any, array: Any, index: Any, value: Any) -> Any:
     """How many of `COMPARED` neighbouring floats are at most `value`."""
 

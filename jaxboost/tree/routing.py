@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.data.binning import share_rows
-from jaxboost.native.instructions import DEALT, STEPPED, deal, step_down
+from jaxboost.native.instructions import DEALT, STEPPED, deal, deals_quickly, step_down
 from jaxboost.native.jit import allocating_kernel, inline, subroutine
 from jaxboost.native.threads import thread_map
 from jaxboost.tree.tree import Tree
@@ -82,11 +82,11 @@ def _step_by_category(at: Array, column: Array, right_bins: Array, here: Any, le
 @inline
 def deal_rows(rows: Array, flags: Array, unflagged: Array, flagged: Array) -> int:
     """Pack rows into two lists without a branch, and return how many were flagged. `unflagged` may be `rows`."""
-    n_whole, n_flagged = len(rows) // DEALT * DEALT, 0
+    n_whole, n_flagged = len(rows) // DEALT * DEALT if deals_quickly() else 0, 0
     for position in range(0, n_whole, DEALT):
         n_flagged += deal(rows, position, flags, position, unflagged, position - n_flagged, flagged, n_flagged)
-    for position in range(n_whole, len(rows)):
-        unflagged[np.uint64(position - n_flagged)] = flagged[np.uint64(n_flagged)] = rows[position]
+    for position in range(np.uint64(n_whole), np.uint64(len(rows))):
+        unflagged[position - np.uint64(n_flagged)] = flagged[np.uint64(n_flagged)] = rows[position]
         n_flagged += flags[position]
     return n_flagged
 
