@@ -9,7 +9,7 @@ import jax.numpy as jnp
 Scalar = Callable[[jax.Array], jax.Array]
 Derivative = Callable[..., tuple[Any, ...]]
 
-_UNROLLED_OUTPUTS = 4
+FEW_OUTPUTS = 4
 
 
 def value(loss: Scalar, f: jax.Array) -> tuple[jax.Array]:
@@ -45,7 +45,7 @@ def diagonal(loss: Scalar, f: jax.Array) -> tuple[jax.Array, ...]:
         unit = (jnp.arange(f.size) == index).astype(f.dtype).reshape(f.shape)
         return None, hessian_times(unit)[1].ravel()[index]
 
-    _, h = jax.lax.scan(entry, None, jnp.arange(f.size), unroll=f.size <= _UNROLLED_OUTPUTS)
+    _, h = jax.lax.scan(entry, None, jnp.arange(f.size), unroll=f.size <= FEW_OUTPUTS)
     return level, g, h.reshape(f.shape)
 
 

@@ -12,6 +12,7 @@ from jaxboost.native.threads import thread_map
 from jaxboost.tree.tree import Tree
 
 BLOCK = 2048
+_FEW_ROWS = 4  # are quicker walked one by one
 _SWEPT_NODES = 255  # their numbers fit a byte
 
 
@@ -119,13 +120,17 @@ def _descend(nodes: Array, right_bins: Array, codes: Array, start: int, at: Arra
 @subroutine
 def route_block(nodes: Array, right_bins: Array, codes: Array, start: int, leaves: Array, scratch: Array) -> None:
     """Fill `leaves` (at most `BLOCK`) with the leaf of each row from `start` on. `scratch` is (3, BLOCK)."""
-    is_swept = len(leaves) >= STEPPED
-    if is_swept:
+    if len(leaves) >= STEPPED:
         _sweep(nodes, right_bins, codes, start, leaves, scratch[0].view(np.uint8))
-    else:
-        for row in range(len(leaves)):
-            leaves[row] = 0
-    if not is_swept or len(nodes) > _SWEPT_NODES:
+        if len(nodes) > _SWEPT_NODES:
+            _descend(nodes, right_bins, codes, start, leaves, scratch)
+        return
+    for row in range(len(leaves)):
+        at = np.uint32(0)
+        while len(leaves) <= _FEW_ROWS and nodes[at].left:
+            at = np.uint32(nodes[at].left + goes_right(codes[nodes[at].column, start + row], nodes[at], right_bins[at]))
+        leaves[row] = at
+    if len(leaves) > _FEW_ROWS:
         _descend(nodes, right_bins, codes, start, leaves, scratch)
 
 

@@ -141,7 +141,7 @@ class CpuObjective(Scores, Objective):
     def _for_output(self, step: Step, output: int, chunk: int) -> tuple[Array, ...]:
         """L, g and h of one output after a step."""
         moved = self._tried(step, chunk)
-        if self.n_outputs == 1 or self.loss.scope != "row":
+        if self.n_outputs <= autodiff.FEW_OUTPUTS or self.loss.scope != "row":  # not worth another compilation
             losses, g, h = self.form.for_training(chunk, moved, self.params)
             return losses, g[output], h[output]
         unit = 1.0 * (np.arange(self.n_outputs) == output)

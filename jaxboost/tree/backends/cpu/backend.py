@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.data.binning import BinnedTable
-from jaxboost.native.instructions import STRETCH, atomic_add, atomic_load, signed, yield_core
+from jaxboost.native.instructions import atomic_add, atomic_load, signed, yield_core
 from jaxboost.native.jit import announced, inline, kernel, spliced
 from jaxboost.native.threads import crew, thread_count
 from jaxboost.settings import Settings
@@ -38,7 +38,7 @@ from jaxboost.tree.sampling import Bag, list_rows, mark_rows
 
 _MERGE_COST = 16  # additions per float of a partial histogram; a smaller node is shared out by column
 _IDLE_YIELDS = 200  # about a millisecond, after which a helper goes to sleep
-_BLOCK_FLOATS = 2**13  # at least, in a block of columns that no thread is waiting for
+_BLOCK_FLOATS = 2**14  # at least, in a block of columns that no thread is waiting for
 _UNPLANTED = -2
 
 
@@ -186,8 +186,8 @@ def _find_splits(work: Workspace, summed: int, sibling: int, thread: int) -> Non
     if fills_first:
         clear_columns(work, slot, 0, n_columns)
         run_phase(work, thread, FILL, n_chunks)
-    n_helped = min(-(-n_columns // 4), 1 + atomic_load(work.board, N_IDLE))
-    n_blocks = max(min(-(-n_columns // STRETCH), layout.starts[-1] // _BLOCK_FLOATS), n_helped)
+    n_blocks = max(layout.starts[-1] // _BLOCK_FLOATS, 1 + atomic_load(work.board, N_IDLE))
+    n_blocks = min(n_blocks, work.candidates.shape[1], -(-n_columns // 4))
     run_phase(work, thread, SCAN if fills_first else FILL_AND_SCAN, n_blocks)
     for side in range(1 + (sibling != NONE)):
         _conclude(work, sibling if side else summed, work.candidates[thread, :n_blocks, side], thread)

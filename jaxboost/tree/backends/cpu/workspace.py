@@ -98,7 +98,7 @@ def allocate(
         aligned_zeros(n_slots, n_values, int(layout.starts[-1]) + 8),
         np.zeros((n_slots, n_columns), bool),
         np.zeros((n_threads, n_slots + 16), np.int64),
-        np.zeros((n_threads, max(n_threads, -(-n_columns // STRETCH)) + 1, 2), CANDIDATE),
+        np.zeros((n_threads, max(n_threads, -(-n_columns // STRETCH)), 2), CANDIDATE),
         np.zeros(_BOARD_SIZE, np.int64),
         np.zeros((n_threads, _BOARD_SIZE), np.int64),
     )
