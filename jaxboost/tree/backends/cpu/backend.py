@@ -38,7 +38,7 @@ from jaxboost.tree.sampling import Bag, list_rows, mark_rows
 
 _MERGE_COST = 16  # additions per float of a partial histogram; a smaller node is shared out by column
 _IDLE_YIELDS = 200  # about a millisecond, after which a helper goes to sleep
-_BLOCK_FLOATS = 2**14  # at least, in a block of columns that no thread is waiting for
+_BLOCK_FLOATS = 2**13  # at least, in a block of columns that no thread is waiting for
 _UNPLANTED = -2
 
 
