@@ -157,6 +157,7 @@ def test_equals_xgboost(backend, rng, loss, objective, pruning, tree_method, reg
     "chosen",
     [
         {"method": "newton"},
+        {"max_bin": 9000},
         {"subsample": 0.7, "colsample_bytree": 0.8, "colsample_bynode": 0.6},
         {"max_depth": None, "max_leaves": 40, "method": "mart"},
     ],

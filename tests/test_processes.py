@@ -95,3 +95,14 @@ def test_bounds_are_really_checked():
 
     with pytest.raises(IndexError):
         passes.weighted_sum(np.zeros(1), np.zeros(2))
+
+
+def test_kernels_run_where_nothing_can_be_cached(tmp_path):
+    script = """
+from numba.core import caching
+caching.CacheImpl._locator_classes.clear()  # as on a read-only install with no home folder
+import numpy as np
+from jaxboost.tree.statistics import totals_of
+print(totals_of(np.ones((1, 3, 2)))[0, 0], totals_of.stats.cache_path)
+"""
+    assert run(script, cwd=tmp_path) == "3.0 None\n"

@@ -84,7 +84,13 @@ def _onto_a_label(objective: Objective, intercept: Array) -> Array:
         return np.take_along_axis(labels, np.abs(labels - intercept).argmin(axis=0)[None], axis=0)
 
     (closest,) = nearest(objective.cluster.join(nearest(labels)))
-    return np.where(np.abs(closest - intercept) <= 1e-12 * np.abs(closest), closest, intercept)
+    moved = np.where(np.abs(closest - intercept) <= 1e-12 * np.abs(closest), closest, intercept)
+    proposal = objective.propose(objective.constant_step(moved - intercept))
+    if not proposal.is_finite:  # a cusp
+        objective.refresh()
+        return intercept
+    objective.accept(proposal)
+    return moved
 
 
 def _labels_vary(objective: Objective) -> bool:

@@ -39,6 +39,7 @@ from jaxboost.tree.sampling import Bag, list_rows, mark_rows
 _MERGE_COST = 16  # additions per float of a partial histogram; a smaller node is shared out by column
 _IDLE_YIELDS = 200  # about a millisecond, after which a helper goes to sleep
 _BLOCK_FLOATS = 2**13  # at least, in a block of columns that no thread is waiting for
+_OWN_CACHE_BYTES = 2**20
 _UNPLANTED = -2
 
 
@@ -47,7 +48,9 @@ class CpuBackend:
 
     def __init__(self, table: BinnedTable, gh: Array, n_values: int, settings: Settings) -> None:
         self._table, self._gh, self._n_threads = table, gh, thread_count(settings.n_jobs)
-        self.n_rows, self.n_trees, self.n_lanes = gh.shape[1], len(gh) // n_values, self._n_threads
+        self.n_rows, self.n_trees = gh.shape[1], len(gh) // n_values
+        # Histograms too large for a core's own cache are better shared out by column, one node at a time.
+        self.n_lanes = self._n_threads if 16 * n_values * table.bins.n_bins.sum() <= _OWN_CACHE_BYTES else 1
         self.leaves = np.empty((self.n_trees, self.n_rows), np.uint32)
         self.in_bag = np.empty(self.n_rows, bool) if settings.subsample < 1 else None
         self._helpers: list[Future[None]] = []
@@ -88,10 +91,10 @@ def _take_part(work: Workspace, n_calls: Array, call: int, thread: int) -> None:
 
 @spliced
 def _prepare(work: Workspace) -> None:
-    growth, rows, n_threads = work.growth, work.rows, len(work.boards)
-    share = len(work.histograms) // n_threads - 1
+    growth, rows, n_lanes = work.growth, work.rows, len(work.free_slots)
+    share = (len(work.histograms) - len(work.boards)) // n_lanes
     lock(work.board, GROWER_LOCK)
-    for owner in range(n_threads):
+    for owner in range(n_lanes):
         work.free_slots[owner, 0] = 0
         for slot in range(share):
             _release(work, owner, len(work.histograms) - 1 - owner * share - slot)
@@ -109,7 +112,7 @@ def _trade(work: Workspace, expanded: int, thread: int) -> int:
     if expanded != NONE:
         take_in(growth, NONE if expanded == _UNPLANTED else expanded)
     node = NONE
-    if board[N_OWNERS]:  # or else the tree is finished, and no longer the grower's
+    if board[N_OWNERS] and thread < len(work.free_slots):  # without an owner, the tree is no longer the grower's
         node = split_next(growth, thread)
         board[HAS_WORK] = next_position(growth, thread) != NONE
     board[N_OWNERS] += (node != NONE) - (expanded != NONE)
@@ -124,7 +127,7 @@ def _help_while_waiting(work: Workspace, n_calls: Array, call: int, thread: int)
     atomic_add(board, N_IDLE, 1)
     while True:
         is_grown = atomic_load(board, N_OWNERS) == 0
-        has_node = atomic_load(board, HAS_WORK) > 0
+        has_node = thread < len(work.free_slots) and atomic_load(board, HAS_WORK) > 0
         must_leave = thread == 0 or atomic_load(n_calls, 0) != call or spins > _IDLE_YIELDS * SPINS_PER_YIELD
         if has_node or (is_grown and must_leave):
             atomic_add(board, N_IDLE, -1)

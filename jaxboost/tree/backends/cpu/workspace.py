@@ -57,8 +57,8 @@ class Workspace(NamedTuple):
     scratch: Scratch
     histograms: Array  # (n_slots, K, n_floats); slot t < n_threads holds thread t's partial sums
     live: Array  # (n_slots, n_columns): the columns that the slot's node, or one below it, might split on
-    free_slots: Array  # (n_threads, n_slots + 1): a stack for each thread, its height first
-    candidates: Array  # CANDIDATE, (n_threads, most blocks, 2): a node's best split per block, and its sibling's
+    free_slots: Array  # (n_lanes, n_slots + 1): a stack for each lane, its height first
+    candidates: Array  # CANDIDATE, (n_lanes, most blocks, 2): a node's best split per block, and its sibling's
     board: Array
     boards: Array  # one for each thread; see team.py
 
@@ -67,14 +67,14 @@ def allocate(
     table: BinnedTable, growth: Growth, tree: Harvest, gh: Array, leaves: Array, in_bag: Array | None, n_threads: int
 ) -> Workspace:
     """Lay out a workspace. Histogram slots take up memory only once they are used."""
-    n_columns, n_values = len(table.by_column), len(growth.outputs)
+    n_columns, n_values, n_lanes = len(table.by_column), len(growth.outputs), len(growth.allowed) // 2
     layout = layout_of(table, n_threads)
     widths = np.diff(layout.starts) // 2
     n_bytes = require_room_for(int(widths.sum()), n_values)
     chunk = min(max(gh.shape[1] // (8 * n_threads * GATHERED), 1) * GATHERED, _MAX_CHUNK)
     policy = growth.policy[0]  # depth first, a histogram waits at each level
     n_waiting = policy["max_leaves"] if policy["max_leaves"] != UNLIMITED else policy["max_depth"]
-    n_slots = n_threads * (3 + min(n_waiting, len(growth.nodes) // 2, POOL_BYTES // n_bytes // n_threads))
+    n_slots = n_threads + n_lanes * (2 + min(n_waiting, len(growth.nodes) // 2, POOL_BYTES // n_bytes // n_lanes))
     return Workspace(
         growth,
         tree,
@@ -97,8 +97,8 @@ def allocate(
         ),
         aligned_zeros(n_slots, n_values, int(layout.starts[-1]) + 8),
         np.zeros((n_slots, n_columns), bool),
-        np.zeros((n_threads, n_slots + 16), np.int64),
-        np.zeros((n_threads, max(n_threads, -(-n_columns // STRETCH)), 2), CANDIDATE),
+        np.zeros((n_lanes, n_slots + 16), np.int64),
+        np.zeros((n_lanes, max(n_threads, -(-n_columns // STRETCH)), 2), CANDIDATE),
         np.zeros(_BOARD_SIZE, np.int64),
         np.zeros((n_threads, _BOARD_SIZE), np.int64),
     )
