@@ -18,8 +18,7 @@ AGREEMENT = 1.5  # the factor by which two curvatures may differ and still count
 _FAR = 35.0  # times the typical Newton step: a row that asks for more has no useful curvature
 _MAX_FLAT_SHARE = 0.1  # of Σ|g|, on such rows
 _SLACK = 1.2  # by which the limits of a flat row are loosened, to hold for the next round too
-# Times the typical leaf, as Newton steps hold or fail. A blur narrower than the leaves would shrink them to nothing.
-_WIDE_BLUR, _NARROW_BLUR = 10.0, 2.0
+_WIDE_BLUR = 10.0  # times the typical leaf, while Newton steps hold
 _DOUBT_RATE = 0.05  # the weight of the latest round
 _NARROWING = 0.6  # per round, unless the blur is far too wide
 _MIN_PULL_KEPT = 0.3  # of Σ|g|, at the edges of the blur
@@ -195,7 +194,7 @@ class OutputRepair:
             wanted = _TIE_BLUR * size
         else:
             self.doubt += _DOUBT_RATE * (searched - self.doubt)
-            wanted = size * _WIDE_BLUR * (_NARROW_BLUR / _WIDE_BLUR) ** self.doubt / (2 if searched else 1)
+            wanted = size * _WIDE_BLUR ** (1 - self.doubt) / (2 if searched else 1)
         narrowed = min(_NARROWING * self.width, (3 if self.lopsided else 30) * wanted or math.inf)
         self.width = max(wanted, narrowed, 1000 * self._objective.resolution(self.index), 1e-150)
 
