@@ -50,6 +50,13 @@ def test_a_quantile_starts_exactly_on_its_label(rng, level):
     assert intercept(jb.losses.quantile(level), y) == np.quantile(y, level, method="inverted_cdf")
 
 
+def test_a_vector_intercept_does_not_depend_on_the_order_of_the_rows(rng):
+    y = rng.choice(3, 1000, p=[0.2, 0.3, 0.5])
+    for _ in range(5):
+        found = intercept(jb.losses.softmax(3), rng.permutation(y))
+        np.testing.assert_allclose(np.diff(found), np.diff(np.log(np.bincount(y))), atol=2e-11, rtol=0)
+
+
 def test_weights_apply_to_training_and_validation():
     X, y, weights = np.zeros((2, 1)), [0, 10], [1, 9]
     with pytest.warns(jb.FitWarning):

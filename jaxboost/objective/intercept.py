@@ -7,7 +7,7 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.errors import FitWarning
 from jaxboost.objective.objective import Objective
-from jaxboost.objective.search import Terms, minimise, settle_plateaus
+from jaxboost.objective.search import SUM_ERROR, Terms, minimise, settle_plateaus
 from jaxboost.objective.steps import improve_params, line_search
 from jaxboost.objective.terms import ABS_SLOPE, CURVATURE, SLOPE
 from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, SUM_G
@@ -121,13 +121,13 @@ def _step_jointly(objective: Objective) -> Array:
     for _ in range(_MAX_JOINT_STEPS):
         totals = objective.current.totals
         G, H = totals[:, SUM_G], 2 * totals[:, POSITIVE_H] - totals[:, ABS_H]
-        if not np.all(H > 0) or np.all(np.abs(G) <= _SETTLED * totals[:, ABS_G]):
+        if not np.all(H > 0) or np.all(np.abs(G) <= SUM_ERROR * totals[:, ABS_G]):
             break
         if (gain := G @ (G / H)) > last_gain / 2:
             break
         move = -G / H * line_search(objective, objective.constant_step(-G / H), tolerance=1e-3).position
         before, proposal = objective.current.loss, objective.propose(objective.constant_step(move))
-        if not (proposal.is_finite and proposal.loss <= before + 1e-14 * abs(before)):
+        if not (proposal.is_finite and proposal.loss <= before + SUM_ERROR * abs(before)):
             objective.refresh()
             break
         objective.accept(proposal)

@@ -17,6 +17,7 @@ from jaxboost.objective.terms import ABS_SLOPE, CURVATURE, LOSS, SLOPE
 
 Probe = Callable[[Array], Array]  # positions (n,) to sums (n, N_SUMS)
 
+SUM_ERROR = 1e-12  # a total loss that rises by less may owe that to the order of its sum
 _MAX_PASSES = 300
 _PRECISION = 1e-13
 _FADED = 1e-6  # of the starting slope
@@ -162,7 +163,7 @@ def _observe(problem: Any, sums: Array, terms: Terms, tilt: float) -> None:
         return
     noise = 1e-14 * abs(problem.low_level) + terms.resolution * sums[ABS_SLOPE]
     valid = np.isfinite(level) and np.isfinite(slope)
-    no_higher = valid and level <= problem.low_level + noise
+    no_higher = valid and level <= problem.low_level + noise + SUM_ERROR * abs(problem.low_level)
     on_one_facet = slope == problem.low_slope or slope == problem.high_slope
     if no_higher and slope <= 0:
         problem.low, problem.low_level, problem.low_slope = at, level, slope
