@@ -8,6 +8,7 @@ handed to XGBoost. Losses are shifted to be zero at a perfect prediction, so tha
 """
 
 import argparse
+import math
 import warnings
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ from benchmarks.report import print_header, print_row, print_versions
 from benchmarks.tables import real_array, split
 
 ROUNDS, PATIENCE, MOST_ROWS = 2000, 50, 16_000
-FEWEST_SPLITS, FEWEST_TEST_ROWS = 5, 6000
+FEWEST_SPLITS, FEWEST_TEST_ROWS, FEWEST_OF_A_CLASS = 5, 6000, 1000
 REGRESSION = ["california_housing", "concrete", "kin8nm", "power", "protein", "wine_white"]
 CLASSIFICATION = ["adult", "mammography", "spam"]
 
@@ -171,15 +172,16 @@ def our_loss(folder, table, name, seed):
 
 
 def seeds_for(folder, table, first):
-    """A small table gets more splits, since a few hundred test rows cannot show a difference of 3%."""
-    n_test_rows = min(len(real_array(folder, table)[1]), MOST_ROWS) // 5
-    return range(first, first + max(FEWEST_SPLITS, -(-FEWEST_TEST_ROWS // n_test_rows)))
+    """A small table or a rare class gets more splits, since a few hundred test rows cannot show a difference of 3%."""
+    y = real_array(folder, table)[1]
+    wanted = max(FEWEST_TEST_ROWS, FEWEST_OF_A_CLASS / y.mean() if table in CLASSIFICATION else 0)
+    return range(first, first + max(FEWEST_SPLITS, math.ceil(wanted / (min(len(y), MOST_ROWS) // 5))))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", required=True, help="the folder of Parquet files")
-    parser.add_argument("--first-seed", type=int, default=200, help="of the splits")
+    parser.add_argument("--first-seed", type=int, default=300, help="of the splits")
     parser.add_argument("--cache", help="a folder in which to keep the peers' results")
     options = parser.parse_args()
     jax.config.update("jax_enable_x64", True)

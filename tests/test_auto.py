@@ -160,3 +160,34 @@ def test_a_loss_whose_best_constant_saturates_starts_at_zero():
     model = jb.train(jb.Loss(soft_dice, scope="batch"), X, y)
     assert model.intercept == 0
     assert np.mean((model.predict(X) > 0) == y) > 0.85
+
+
+def rare_class(rng, n_rows):
+    X = rng.normal(size=(n_rows, 5))
+    return X, np.where(rng.random(n_rows) < 1 / (1 + np.exp(8 - 3 * X[:, 0] - 1.5 * X[:, 1])), 1, -1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_class_does_not_jam_at_the_kink_of_a_hinge(seed):
+    X, y = rare_class(np.random.default_rng(seed), 6000)
+    model = jb.train(jb.losses.hinge(), X, y, n_estimators=300)
+    assert np.mean(model.predict(X, raw=True)[y == 1] > 0) > 0.5
+    assert np.all(np.diff(model.history["train_loss"]) <= 0)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_an_h_that_only_echoes_g_is_damped_and_does_not_overfit(rng, weighted):
+    (X, y), held_out, loss = rare_class(rng, 5000), rare_class(rng, 50_000), jb.losses.exponential()
+    options = {"eval_set": held_out, "sample_weight": rng.uniform(0.5, 2, len(y)) if weighted else None}
+    auto, newton = (jb.train(loss, X, y, method=method, **options).history for method in ("auto", "newton"))
+    assert auto["damping"].all()
+    assert auto["eval_loss"].min() < newton["eval_loss"].min()
+    assert auto["eval_loss"][-1] < 0.7 * newton["eval_loss"][-1]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_exponential_tail_of_a_separable_log_loss_is_not_damped(rng, weighted):
+    X = rng.normal(size=(1000, 2))
+    weights = rng.lognormal(size=1000) if weighted else None
+    model = jb.train(log_loss, X, X[:, 0] > np.median(X[:, 0]), sample_weight=weights, n_estimators=200)
+    assert not model.history["damping"].any()

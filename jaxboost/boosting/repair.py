@@ -12,7 +12,7 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.boosting.followers import SLOWDOWN, find_followers, leading_curvature
 from jaxboost.objective.objective import Objective
-from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, SQUARED_G, SUM_G, Scale, concentration
+from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, SQUARED_G, SQUARED_H, SUM_G, Scale, concentration
 
 AGREEMENT = 1.5  # the factor by which two curvatures may differ and still count as the same
 _FAR = 35.0  # times the typical Newton step: a row that asks for more has no useful curvature
@@ -26,10 +26,13 @@ _MAX_BIAS = 0.99  # Σg over Σ|g|, of a blurred loss
 _MIN_MINORITY = 0.3  # the share of rows that pull the less common way
 _TIE_BLUR, _SEARCH_RIDGE = 0.3, 0.03  # for a lopsided loss, times the typical leaf and the usual ridge
 _TAIL_ROWS = 1.6  # times the usual child, so that a lopsided loss's leaf holds rows that pull the rare way
+_PINNED = 1e-6  # of the blur: a leaf that moves less has not left its kink
 _MAX_ATTEMPTS = 30
 _NORMAL_CONCENTRATION = math.pi / 2  # of normally distributed residuals
 _FEWEST_ROWS = 100  # that a table counts as, however few hold its gradient
-_STATE = ("width", "growth", "peak_h", "follows", "doubt")
+_ECHO_TOLERANCE = 0.05  # by which h may vary more or less than |g| from row to row, and still only echo it
+_ECHO_DAMPING, _ECHO_RIDGE = 1.5, 3.0  # times the mean h, and the usual ridge
+_STATE = ("width", "growth", "peak_h", "follows", "doubt", "informed", "jammed")
 
 
 class Repair:
@@ -38,7 +41,7 @@ class Repair:
     def __init__(self, objective: Objective, state: dict[str, Array]) -> None:
         remembered = np.transpose([state.get(name, np.zeros(objective.n_outputs)) for name in _STATE]).tolist()
         self.objective = objective
-        self.outputs = [OutputRepair(objective, index, *values) for index, values in enumerate(remembered)]
+        self.outputs = [OutputRepair(objective, index, values) for index, values in enumerate(remembered)]
 
     def state(self) -> dict[str, list[float]]:
         """What a later fit needs to go on exactly as this one would."""
@@ -83,11 +86,19 @@ class OutputRepair:
         The largest mean h so far, per unit of weight.
     follows : bool
         Whether the output is held back; see followers.py.
+    informed : bool
+        Whether h has, in any round, told the rows apart in a way that |g| did not.
+    echoes : bool
+        Whether h varies, but only as |g| does. Every row then asks for an equally long step, however well it is
+        fitted, and Newton steps grow overconfident. Most of h is replaced by a constant.
     doubt : float
         The recent share of blurred rounds whose Newton step failed. The blur narrows as it grows.
     lopsided : bool
         Whether most rows pull one way, as for a quantile. Blurring would shift such a loss's minimum,
         so it is blurred only enough to break ties, split on unit curvature, and always searched.
+    jammed : bool
+        Whether a lopsided round has found every leaf pinned to a kink, as a hinge on a rare class can. From then
+        on the loss is blurred like any other, with small leaves.
     flat_limits : pair of floats
         The Newton step and the h that make a row flat; see `survey_terms`.
     flat : bool
@@ -96,17 +107,21 @@ class OutputRepair:
         The curvature added to each row in this round, per unit of weight.
     """
 
-    def __init__(
-        self, objective: Objective, index: int, width: float, growth: float, peak_h: float, follows: float, doubt: float
-    ) -> None:
+    def __init__(self, objective: Objective, index: int, remembered: Sequence[float]) -> None:
         self._objective, self.index = objective, index
-        self.width, self.growth, self.peak_h, self.follows = width, growth, peak_h, bool(follows)
-        self.doubt, self.damping, self.flat, self.lopsided = doubt, 0.0, False, False
+        self.width, self.growth, self.peak_h, follows, self.doubt, informed, jammed = remembered
+        self.follows, self.informed, self.jammed = bool(follows), bool(informed), bool(jammed)
+        self.damping, self.flat, self.lopsided, self.echoes = 0.0, False, False, False
+
+    @property
+    def held_back(self) -> bool:
+        """Whether the steps fall short on purpose, and so are not checked."""
+        return self.follows or self.echoes
 
     @property
     def rough(self) -> bool:
         """Whether h is distrusted in this round."""
-        return self.damping > 0 and not self.follows
+        return self.damping > 0 and not self.held_back
 
     def begin(self, totals: Sequence[float]) -> None:
         """Start a round."""
@@ -115,6 +130,9 @@ class OutputRepair:
         mean_h = curvature / self._objective.total_weight
         self.peak_h = max(self.peak_h, mean_h)
         self.damping, self.width = (SLOWDOWN * self.peak_h, 0.0) if self.follows else (0.0, self.width)
+        self.echoes = not (self.informed or self.follows or self.width) and self._h_echoes_g()
+        if self.echoes:
+            self.damping = _ECHO_DAMPING * mean_h
         # In a small table, min_child_weight is a larger share of H, and would block such rows sooner.
         far = min(_FAR, 0.8 * self._objective.n_rows**0.5)
         self.flat_limits = (far * pull / curvature, mean_h / 2) if curvature else (0.0, 0.0)
@@ -123,12 +141,12 @@ class OutputRepair:
         """Whether the output might be flat, given Σ|g| on the rows that are flat under other limits."""
         is_bound = radius <= self.flat_limits[0] and low_h >= self.flat_limits[1]
         is_curved = is_bound and flat_pull <= _MAX_FLAT_SHARE * self._true[ABS_G]
-        return self._true[POSITIVE_H] > 0 and not (self.follows or is_curved)
+        return self._true[POSITIVE_H] > 0 and not (self.held_back or is_curved)
 
     def diagnose(self, flat_pull: float, dead_pull: float, flat_h: float, flat_weight: float) -> None:
         """Take in the survey. Where the flat rows have no curvature at all, start to blur."""
         objective, pull, curvature = self._objective, self._true[ABS_G], self._true[POSITIVE_H]
-        self.flat = not self.follows and pull > 0 and (flat_pull > _MAX_FLAT_SHARE * pull or not curvature)
+        self.flat = not self.held_back and pull > 0 and (flat_pull > _MAX_FLAT_SHARE * pull or not curvature)
         self._flat_h = flat_h / flat_weight if flat_weight else 0.0
         self._dead = self.flat and (dead_pull > flat_pull / 2 or not curvature)
         self._uneven = self._dead and not curvature and self._pulls_unevenly()
@@ -165,7 +183,7 @@ class OutputRepair:
         """Make every h positive, and return the totals."""
         objective, totals = self._objective, self._totals
         self._one_way = abs(totals[SUM_G]) > _MAX_BIAS * totals[ABS_G]
-        self.lopsided = self.width > 0 and (self._uneven or self._one_way)
+        self.lopsided = self.width > 0 and not self.jammed and (self._uneven or self._one_way)
         if not self.damping and totals[ABS_H] <= totals[POSITIVE_H]:
             return totals
         kept = 0.0 if self.follows or self.lopsided else 0.5 if self.damping else 1.0
@@ -191,6 +209,7 @@ class OutputRepair:
         travel = float(lengths @ cover)
         size = float(lengths * cover @ lengths) / travel if travel else 0.0
         if self.lopsided:
+            self.jammed = bool(lengths.max() < _PINNED * self.width)
             wanted = _TIE_BLUR * size
         else:
             self.doubt += _DOUBT_RATE * (searched - self.doubt)
@@ -202,8 +221,8 @@ class OutputRepair:
         objective = self._objective
         weight_per_row = objective.total_weight / objective.n_typical_rows
         added_h = self.damping * weight_per_row
-        if self.follows:
-            return added_h, added_h
+        if self.held_back or (self.jammed and self.damping):
+            return added_h, added_h * (_ECHO_RIDGE if self.echoes else 1)
         # Where few rows hold the gradient, as in a rare class or an extreme quantile, a leaf needs more rows.
         scarcity = self._concentration() / objective.weight_concentration
         if self.damping:
@@ -217,6 +236,13 @@ class OutputRepair:
 
     def _concentration(self) -> float:
         return concentration(self._true[SQUARED_G], self._true[ABS_G], self._objective.n_rows)
+
+    def _h_echoes_g(self) -> bool:
+        objective = self._objective
+        of_h = concentration(self._true[SQUARED_H], self._true[POSITIVE_H], objective.n_rows)
+        excess = abs(self._concentration() - objective.weight_concentration)
+        self.informed = abs(of_h - self._concentration()) > _ECHO_TOLERANCE * excess + 1e-9 * of_h
+        return not self.informed and excess > 1e-6 * of_h
 
     def _pulls_unevenly(self) -> bool:
         g = self._objective.sample(self.index)[:, 0]

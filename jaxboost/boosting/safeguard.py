@@ -11,7 +11,6 @@ from jaxboost.boosting.repair import AGREEMENT, OutputRepair
 from jaxboost.objective.objective import Objective, Proposal, Step
 from jaxboost.tree.statistics import N_NONPOSITIVE_H
 
-_MIN_DELIVERED = 0.3  # of the fall that a blurred loss promises
 _SEARCH_TOLERANCE = 0.1
 _MAX_HALVINGS = 12
 _ROUNDING = 1e-13
@@ -20,7 +19,7 @@ _ROUNDING = 1e-13
 def safeguarded_step(leaves: Leaves, outputs: Sequence[OutputRepair]) -> tuple[Step, Proposal]:
     """Value the leaves, and return a step that does not raise the loss."""
     objective, by_row = leaves.objective, leaves.objective.loss.scope == "row"
-    rough, checked = [each for each in outputs if each.rough], [each for each in outputs if not each.follows]
+    rough, checked = [each for each in outputs if each.rough], [each for each in outputs if not each.held_back]
     jointly = leaves.settings.hessian == "full" and len(outputs) > 1 and not rough
     values, searched = leaves.newton() if jointly else leaves.fitted, any(each.lopsided for each in rough)
     if searched:
@@ -50,13 +49,13 @@ def _holds(
     objective: Objective, proposal: Proposal, checked: Sequence[OutputRepair], *, blurred: bool, jointly: bool
 ) -> bool:
     """Whether the quadratic model described the `checked` outputs' step well enough."""
-    if not proposal.is_finite:
-        return False
+    if not proposal.is_finite or not checked:
+        return proposal.is_finite
+    if blurred:  # any fall will do: moving rows off a kink gains nothing now, but frees later steps
+        return proposal.loss < objective.current.loss
     along = proposal.along.tolist()
     slope_before, slope_after, assumed, _ = map(sum, zip(*(along[each.index] for each in checked), strict=True))
     promised, met = -slope_before - assumed / 2, slope_after - slope_before
-    if blurred:
-        return objective.current.loss - proposal.loss >= _MIN_DELIVERED * promised > 0
     is_negligible = abs(promised) <= _ROUNDING * abs(objective.current.loss)
     return is_negligible or (slope_after <= 0 if jointly else _agree(met, assumed))
 
@@ -66,11 +65,14 @@ def _correct(
 ) -> tuple[Array, list[OutputRepair]]:
     """Better values for a step that failed, and the outputs that it has shown to be rough."""
     before, after, assumed, found = failed.along.T.tolist()
-    met, checked = [end - start for start, end in zip(before, after, strict=True)], sum(not o.follows for o in outputs)
+    met, checked = (
+        [end - start for start, end in zip(before, after, strict=True)],
+        sum(not o.held_back for o in outputs),
+    )
     doubted = [
         each
         for each in outputs
-        if not each.follows and (each.rough or checked == 1 or not _agree(found[each.index], assumed[each.index]))
+        if not each.held_back and (each.rough or checked == 1 or not _agree(found[each.index], assumed[each.index]))
     ]
     if failed.is_finite and not doubted and sum(met) > 0:  # the outputs only got in each other's way
         return values * min(sum(assumed) / sum(met), 1.0), []

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from jaxboost.settings import Settings
 
 RIDGE_ROWS = 20.0
-CHILD_ROWS = 9.0
+CHILD_ROWS = 7.0
 _FULL_SIZE = 600  # a smaller table gets fewer rows, by the root of its size
 
 
