@@ -1,6 +1,6 @@
 """Turning values into bin numbers. Bin 0 holds the missing values."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,17 +8,20 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.cluster import Cluster
-from jaxboost.data.quantiles import column_thresholds, sample_rows, summarise
+from jaxboost.data.quantiles import column_thresholds, summarise, threshold_finder
 from jaxboost.data.schema import Schema
-from jaxboost.data.tables import Table
+from jaxboost.data.tables import SparseTable, Table
 from jaxboost.native.instructions import COMPARED, count_at_most
-from jaxboost.native.jit import kernel
+from jaxboost.native.jit import inline, kernel
 from jaxboost.native.threads import thread_map
 from jaxboost.settings import MAX_BINS
 
 MAX_CELLS = 2**35
 _BLOCK_VALUES = 2**16
 _FEWEST_BLOCK_ROWS = 256
+_SPARSE_BLOCK_VALUES = 2**22
+_SPARSE_SHARE = 0.03  # of non-zero cells, below which an array is binned as a sparse matrix
+_FEW_ENTRIES = 2000
 
 
 class Bins(NamedTuple):
@@ -68,22 +71,36 @@ def bin_table(
             f"X has {n_rows * n_columns:,} cells, each of which takes two bytes once binned, even if X is sparse; "
             f"the limit is {MAX_CELLS:,}. Drop rare columns, or sample rows."
         )
-    sample, numeric = (
-        sample_rows(n_rows, max_bin),
-        [index for index in range(n_columns) if index not in schema.categories],
-    )
-
-    def for_each_column(function: Callable[[Array], Array]) -> list[Array]:
-        return thread_map(lambda index: function(np.asarray(table.column(index))), numeric, n_threads)
-
+    table, numeric = _thinned(table, n_threads), [index for index in range(n_columns) if index not in schema.categories]
     if cluster.size == 1:
-        thresholds = for_each_column(lambda column: column_thresholds(column, weights, max_bin, sample))
+        # The entries of a sparse column are sorted sooner than a thread gets hold of the interpreter.
+        n_sorters = 1 if isinstance(table, SparseTable) and table.source.nnz < _FEW_ENTRIES * n_columns else n_threads
+        thresholds = thread_map(threshold_finder(table, weights, max_bin), numeric, n_sorters)
     else:
-        summaries = cluster.gather(for_each_column(lambda column: summarise(column, weights, max_bin)))
+        own = table.distributions(weights)
+        summaries = cluster.gather(thread_map(lambda index: summarise(*own(index), max_bin), numeric, n_threads))
         merged = (np.hstack(parts) for parts in zip(*summaries, strict=True))
-        thresholds = [column_thresholds(values, mass, max_bin, None) for values, mass in merged]
+        thresholds = [column_thresholds(values, mass, max_bin) for values, mass in merged]
     bins = make_bins(schema, dict(zip(numeric, thresholds, strict=True)))
     return BinnedTable(bins, apply_bins(table, bins, n_threads))
+
+
+def _thinned(table: Table, n_threads: int) -> Table:
+    """A large array that is nearly all zeros, as a sparse matrix. Any other table stays as it is."""
+    if type(table) is not Table or table.source.size < _SPARSE_BLOCK_VALUES:
+        return table
+    cells, (n_rows, n_columns) = table.source, table.shape
+    if np.mean(cells[:: n_rows // 64 + 1] != 0) > _SPARSE_SHARE:
+        return table
+    from scipy.sparse import csr_array  # slow to import
+
+    def find(start: int) -> Array:
+        return np.flatnonzero(cells[start : start + step] != 0) + start * n_columns
+
+    step = 16 * _BLOCK_VALUES // n_columns
+    rows, columns = np.divmod(np.concatenate(thread_map(find, range(0, n_rows, step), n_threads)), n_columns)
+    entries = cells[rows, columns].astype(np.float64), columns, rows.searchsorted(np.arange(n_rows + 1))
+    return SparseTable(csr_array(entries, table.shape))
 
 
 def apply_bins(table: Table, bins: Bins, n_threads: int) -> Array:
@@ -106,29 +123,60 @@ def share_rows(n_rows: int, n_threads: int, least: int = 2048) -> list[range]:
 
 def binned_blocks(table: Table, bins: Bins, rows: range) -> Iterator[tuple[slice, Array]]:
     """Yield cache-sized blocks of rows with their bins, shape (n_columns, m)."""
-    n_columns = len(bins.n_bins)
-    size, dtype = max(1, min(len(rows), max(_FEWEST_BLOCK_ROWS, _BLOCK_VALUES // n_columns))), bins.dtype
-    buffer, guide = np.empty(n_columns * size), np.empty(COMPARED)
-    for start in range(rows.start, rows.stop, size):
-        count = min(size, rows.stop - start)
-        block, codes = buffer[: n_columns * count].reshape(n_columns, count), np.empty((n_columns, count), dtype)
-        table.read_block(start, block)
-        _search(block, bins.edges, bins.starts, codes, guide)
-        yield slice(start, start + count), codes
+    n_columns, is_sparse = len(bins.n_bins), isinstance(table, SparseTable)
+    most = max(_FEWEST_BLOCK_ROWS, (_SPARSE_BLOCK_VALUES if is_sparse else _BLOCK_VALUES) // n_columns)
+    guide = np.empty(COMPARED)
+    for start in range(rows.start, rows.stop, most):
+        stop = min(start + most, rows.stop)
+        codes = np.empty((n_columns, stop - start), bins.dtype)
+        if is_sparse:
+            by_column = table.source[start:stop].tocsc()
+            entries = by_column.indptr, by_column.indices, by_column.data.astype(np.float64, copy=False)
+            _bin_entries(*entries, bins.edges, bins.starts, codes, guide)
+        else:
+            block = np.empty(codes.shape)
+            table.read_block(start, block)
+            _bin_block(block, bins.edges, bins.starts, codes, guide)
+        yield slice(start, stop), codes
 
 
 @kernel
-def _search(block: Array, all_edges: Array, starts: Array, codes: Array, guide: Array) -> None:
-    """Compare each value with a few evenly spaced edges at once, and then with those between two of them."""
+def _bin_block(block: Array, all_edges: Array, starts: Array, codes: Array, guide: Array) -> None:
     for column in range(len(block)):
         edges, values, target = all_edges[starts[column] : starts[column + 1]], block[column], codes[column]
-        stride = max(len(edges) // COMPARED, COMPARED)
-        for index in range(COMPARED):
-            guide[index] = edges[min((index + 1) * stride, len(edges)) - 1]
+        stride = _fill_guide(edges, guide)
         for row in range(len(values)):
-            value, step = values[row], stride // 2
-            found = stride * count_at_most(guide, 0, value)
-            while step >= COMPARED:
-                found += step * (edges[found + step - 1] <= value)
-                step //= 2
-            target[row] = found + count_at_most(edges, found, value)
+            target[row] = _bin_of(values[row], edges, guide, stride)
+
+
+@kernel
+def _bin_entries(
+    bounds: Array, rows: Array, values: Array, all_edges: Array, starts: Array, codes: Array, guide: Array
+) -> None:
+    for column in range(len(codes)):
+        edges, target = all_edges[starts[column] : starts[column + 1]], codes[column]
+        stride = _fill_guide(edges, guide)
+        of_zero = _bin_of(0.0, edges, guide, stride)
+        for row in range(len(target)):
+            target[row] = of_zero
+        for entry in range(bounds[column], bounds[column + 1]):
+            target[rows[entry]] = _bin_of(values[entry], edges, guide, stride)
+
+
+@inline
+def _fill_guide(edges: Array, guide: Array) -> int:
+    """Pick evenly spaced edges, and return their spacing."""
+    stride = max(len(edges) // COMPARED, COMPARED)
+    for index in range(COMPARED):
+        guide[index] = edges[min((index + 1) * stride, len(edges)) - 1]
+    return stride
+
+
+@inline
+def _bin_of(value: float, edges: Array, guide: Array, stride: int) -> int:
+    """Compare a value with the whole guide at once, and then with the edges between two of its entries."""
+    found, step = stride * count_at_most(guide, 0, value), stride // 2
+    while step >= COMPARED:
+        found += step * (edges[found + step - 1] <= value)
+        step //= 2
+    return found + count_at_most(edges, found, value)

@@ -1,10 +1,12 @@
 """Choosing the thresholds that a numeric column may be split at."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.data.tables import Table
 from jaxboost.native.instructions import float_bits
 from jaxboost.native.jit import allocating_kernel, formula, inline
 
@@ -15,27 +17,36 @@ _SAMPLE_ROWS_PER_BIN = 500
 _SUMMARY_PER_BIN = 32
 
 
-def sample_rows(n_rows: int, max_bin: int | None) -> Array | None:
-    """The rows from which a large table's quantiles are estimated, or None for all."""
-    size = n_rows if max_bin is None else max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN * max_bin)
-    if n_rows <= size:
-        return None
-    return np.flatnonzero(np.random.default_rng(0).random(n_rows, np.float32) < size / n_rows)
+def threshold_finder(table: Table, weights: Array | None, max_bin: int | None) -> Callable[[int], Array]:
+    """A function from a numeric column's index to its thresholds, which a large table takes from a sample."""
+    n_rows, whole = table.shape[0], table.distributions(weights)
+    if max_bin is None or n_rows <= (size := max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN * max_bin)):
+        return lambda index: column_thresholds(*whole(index), max_bin)
+    drawn = np.random.default_rng(0).random(n_rows, np.float32) < size / n_rows
+    sample = table.distributions(weights, np.flatnonzero(drawn))
+
+    def find(index: int) -> Array:
+        estimate = column_thresholds(*sample(index), max_bin)
+        # A sample of a column with few values could miss a rare one.
+        return estimate if len(estimate) >= _value_bins(max_bin) // 2 else column_thresholds(*whole(index), max_bin)
+
+    return find
 
 
-def column_thresholds(column: Array, weights: Array | None, max_bin: int | None, sample: Array | None) -> Array:
+def column_thresholds(column: Array, weights: Array | None, max_bin: int | None) -> Array:
     """Midpoints between the distinct values, thinned to at most `max_bin` bins of equal weight."""
-    limit = len(column) if max_bin is None else max_bin - (max_bin == 256)
-    if sample is not None:
-        estimate = column_thresholds(column[sample], None if weights is None else weights[sample], max_bin, None)
-        if len(estimate) >= limit // 2:  # a sample of a column with few values could miss a rare one
-            return estimate
     if weights is None:
         ordered, weights = np.sort(column), np.empty(0)
     else:
-        order = np.argsort(column)
+        order = column.argsort()
         ordered, weights = column[order], weights[order]
+    limit = len(column) if max_bin is None else _value_bins(max_bin)
     return _thresholds(ordered.astype(np.float64, copy=False), weights, limit)
+
+
+def _value_bins(max_bin: int) -> int:
+    """The default leaves room in a byte for the missing values."""
+    return max_bin - (max_bin == 256)
 
 
 def summarise(column: Array, weights: Array | None, max_bin: int | None) -> Array:

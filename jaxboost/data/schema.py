@@ -13,12 +13,11 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.cluster import Cluster
-from jaxboost.data.tables import Column, ColumnTable, Labels, SparseTable, Table
+from jaxboost.data.tables import LARGEST_EXACT_INTEGER, Column, ColumnTable, Labels, SparseTable, Table
 from jaxboost.errors import suggestion
 
 MAX_CATEGORIES = 2**16 - 1
 _MAX_RANKS = 2**16
-_LARGEST_EXACT_INTEGER = 2**53
 
 Label = str | int | float
 
@@ -119,7 +118,7 @@ def infer_schema(table: Table, categorical_features: Iterable[Any] | None, clust
     if declared and isinstance(table, SparseTable):
         raise ValueError("categorical_features cannot be used with a sparse X. Pass a dense array or a data frame.")
     order = schema.match(table) or range(schema.n_columns)
-    kinds = {} if table.holds_floats() else {index: _kind(table.column(found)) for index, found in enumerate(order)}
+    kinds = {} if table.fits_floats() else {index: _kind(table.column(found)) for index, found in enumerate(order)}
     found = {(index, kind) for own in cluster.gather(kinds) for index, kind in own.items() if kind}
     for index in sorted(declared | {index for index, _ in found}):
         column = table.column(order[index])
@@ -137,7 +136,7 @@ def _kind(column: Column) -> str:
     if isinstance(column, Labels):
         return "labels"
     values = np.ma.compressed(column) if column.dtype.kind in "iu" else ()
-    return "large" if len(values) and max(int(np.max(values)), -int(np.min(values))) > _LARGEST_EXACT_INTEGER else ""
+    return "large" if len(values) and max(int(np.max(values)), -int(np.min(values))) > LARGEST_EXACT_INTEGER else ""
 
 
 def _as_labels(column: Column) -> Labels:

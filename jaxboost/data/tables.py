@@ -1,6 +1,7 @@
 """Users' tables, read in place: by column for quantiles, and by block of rows for binning."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +11,7 @@ from jaxboost.arrays import Array
 from jaxboost.data.checks import unmask
 
 MAX_ROWS, MAX_COLUMNS = 2**31 - 1, 2**20
+LARGEST_EXACT_INTEGER = 2**53
 
 
 class Labels(NamedTuple):
@@ -20,6 +22,7 @@ class Labels(NamedTuple):
 
 
 Column = Array | Labels
+Distributions = Callable[[int], tuple[Array, Array | None]]
 
 
 @dataclass(frozen=True)
@@ -38,9 +41,15 @@ class Table:
         """One column, in its own type."""
         return self.source[:, index]
 
-    def holds_floats(self) -> bool:
-        """Whether every column is known to be floating point, without a look at any."""
-        return self.source.dtype.kind == "f"
+    def fits_floats(self) -> bool:
+        """Whether every column is known to hold numbers that float64 tells apart, without a look at each."""
+        source = self.source
+        return source.dtype.kind in "bf" or max(int(source.max()), -int(source.min())) <= LARGEST_EXACT_INTEGER
+
+    def distributions(self, weights: Array | None, rows: Array | slice = slice(None)) -> Distributions:
+        """A function from a numeric column's index to its values in some rows, and their weights."""
+        chosen = None if weights is None else weights[rows]
+        return lambda index: (np.asarray(self.column(index))[rows], chosen)
 
     def read_block(self, start: int, block: Array) -> None:
         """Fill `block`, shape (n_columns, m), with the m rows from `start` on."""
@@ -52,7 +61,7 @@ class Table:
 
 
 class SparseTable(Table):
-    """A SciPy CSR array, whose absent entries are zeros."""
+    """A SciPy CSR array without repeated entries. Absent entries are zeros."""
 
     def column(self, index: int) -> Column:
         if "by_column" not in vars(self):
@@ -60,8 +69,20 @@ class SparseTable(Table):
         by_column = vars(self)["by_column"]
         stored = slice(*by_column.indptr[index : index + 2])
         column = np.zeros(self.shape[0], by_column.dtype)
-        np.add.at(column, by_column.indices[stored], by_column.data[stored])
+        column[by_column.indices[stored]] = by_column.data[stored]
         return column
+
+    def distributions(self, weights: Array | None, rows: Array | slice = slice(None)) -> Distributions:
+        """Here one zero stands for all of a column's absent entries."""
+        by_column = self.source[rows].tocsc()
+        weights = np.ones(by_column.shape[0]) if weights is None else weights[rows]
+        ends, counts = by_column.indptr[1:], np.diff(by_column.indptr)
+        mass = weights[by_column.indices]
+        absent = weights.sum() - np.bincount(np.repeat(np.arange(len(ends)), counts), mass, len(ends))
+        values, mass = np.insert(by_column.data, ends, 0), np.insert(mass, ends, absent.clip(0))
+        starts = by_column.indptr[:-1] + np.arange(len(ends))
+        spans = list(map(slice, starts.tolist(), (starts + counts + (counts < len(weights))).tolist()))
+        return lambda index: (values[spans[index]], mass[spans[index]])
 
     def read_block(self, start: int, block: Array) -> None:
         block[:] = self.source[start : start + block.shape[1]].toarray().T
@@ -78,7 +99,7 @@ class ColumnTable(Table):
     def column(self, index: int) -> Column:
         return self.source[index]
 
-    def holds_floats(self) -> bool:
+    def fits_floats(self) -> bool:
         return False
 
     def read_block(self, start: int, block: Array) -> None:
@@ -118,7 +139,11 @@ def _wrap(X: Any) -> Table:
     if source.dtype.kind == "c":
         raise ValueError("Complex data not supported: split X into real and imaginary columns.")
     if is_sparse:
-        return SparseTable(source.tocsr())
+        by_row = source.tocsr()
+        if not by_row.has_canonical_format:
+            by_row = by_row.copy()
+            by_row.sum_duplicates()
+        return SparseTable(by_row)
     if source.dtype.kind in "biuf":
         return Table(source)
     # Lists that mix text and numbers must not become all text.
