@@ -2,6 +2,7 @@
 
 from concurrent.futures import Future
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from jaxboost.arrays import Array
 from jaxboost.data.binning import BinnedTable
 from jaxboost.native.instructions import atomic_add, atomic_load, signed, yield_core
 from jaxboost.native.jit import announced, inline, kernel, spliced
+from jaxboost.native.references import Reference
 from jaxboost.native.threads import crew, thread_count
 from jaxboost.settings import Settings
 from jaxboost.tree.backends.cpu.partition import chunk_count
@@ -56,11 +58,12 @@ class CpuBackend:
         self._helpers: list[Future[None]] = []
 
     def attach(self, growth: Growth, tree: Harvest) -> None:
-        self._work = allocate(self._table, growth, tree, self._gh, self.leaves, self.in_bag, self._n_threads)
+        work = allocate(self._table, growth, tree, self._gh, self.leaves, self.in_bag, self._n_threads)
+        self._work: Any = Reference(work)
         self._call = NONE
 
     def draw(self, bag: Bag) -> None:
-        mark_rows(bag, self._work.rows.in_bag)
+        mark_rows(bag, cast(Array, self.in_bag))
 
     def grow(self) -> None:
         n_calls = crew().n_calls
