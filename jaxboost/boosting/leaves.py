@@ -146,7 +146,10 @@ class Leaves:
 
     def trees(self, step: Step) -> list[Tree]:
         """The round's trees, holding the values of `step`."""
-        return [tree._replace(values=step.values[tree.outputs, : len(tree.nodes)].copy()) for tree, _ in self._grown]
+        return [
+            Tree(tree.nodes, step.values[tree.outputs, : len(tree.nodes)].copy(), tree.right_bins, tree.output)
+            for tree, _ in self._grown
+        ]
 
     @cached_property
     def _at_zero(self) -> Array:

@@ -3,14 +3,24 @@
 Numba copies every field of a tuple at every call and assignment, which is slow to compile and to run.
 """
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import NativeValue, infer_getattr, intrinsic, lower_getattr_generic, models, register_model, unbox
+from numba.extending import (
+    NativeValue,
+    box,
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    register_model,
+    unbox,
+)
 
 from jaxboost.arrays import Array
 from jaxboost.native.jit import kernel
@@ -18,13 +28,19 @@ from jaxboost.native.jit import kernel
 _ROOM = 1024  # in words
 
 
-class Reference:
-    """In a kernel, this has the tuple's attributes. A field that is itself a named tuple is a reference too."""
+@dataclass
+class _Reference:
+    _numba_type_: Any
+    address: int
+    kept_alive: Any = None
 
-    def __init__(self, fields: tuple[Any, ...]) -> None:
-        self._fields, self._memory = fields, np.empty(_ROOM, np.uint64)  # kept alive for the kernels
-        self._numba_type_, self.address = _ReferenceType(numba.typeof(fields)), self._memory.ctypes.data
-        _write(fields, self._memory)
+
+def refer_to(fields: tuple[Any, ...]) -> Any:
+    """What a kernel reads like the named tuple. A field that is itself a named tuple is a reference too."""
+    memory = np.empty(_ROOM, np.uint64)
+    reference = _write(fields, memory)
+    reference.kept_alive = fields, memory
+    return reference
 
 
 class _ReferenceType(types.Type):
@@ -69,16 +85,28 @@ def _unbox(kind: Any, reference: Any, call: Any) -> NativeValue:
     return NativeValue(pointer)
 
 
+@box(_ReferenceType)
+def _box(kind: Any, pointer: Any, call: Any) -> Any:
+    make = call.pyapi.unserialize(call.pyapi.serialize_object(partial(_Reference, kind)))
+    address = call.box(types.uintp, call.builder.ptrtoint(pointer, call.context.get_value_type(types.uintp)))
+    reference = call.pyapi.call_function_objargs(make, [address])
+    call.pyapi.decref(make)
+    call.pyapi.decref(address)
+    return reference
+
+
 @intrinsic
 def _store(_: Any, fields: Any, memory: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         assert context.get_abi_sizeof(args[0].type) <= 8 * _ROOM
         start = context.make_array(memory)(context, builder, args[1]).data
-        builder.store(args[0], builder.bitcast(start, args[0].type.as_pointer()))
+        pointer = builder.bitcast(start, args[0].type.as_pointer())
+        builder.store(args[0], pointer)
+        return pointer
 
-    return types.void(fields, memory), emit
+    return _ReferenceType(fields)(fields, memory), emit
 
 
 @kernel
-def _write(fields: tuple[Any, ...], memory: Array) -> None:
-    _store(fields, memory)
+def _write(fields: tuple[Any, ...], memory: Array) -> Any:
+    return _store(fields, memory)

@@ -8,6 +8,7 @@ from jaxboost.arrays import Array
 from jaxboost.cluster import Cluster
 from jaxboost.data.binning import Bins
 from jaxboost.data.schema import Schema
+from jaxboost.native.threads import thread_map
 from jaxboost.settings import Settings
 from jaxboost.tree.backends import Backend
 from jaxboost.tree.constraints import read_interactions, read_monotone
@@ -37,13 +38,11 @@ class TreeBuilder:
     def __init__(
         self, backend: Backend, bins: Bins, schema: Schema, n_values: int, settings: Settings, cluster: Cluster
     ) -> None:
-        self.backend, self.n_values, self.settings, self._bins = backend, n_values, settings, bins
+        self.backend, self.settings = backend, settings
         self.monotone = read_monotone(settings.monotone_constraints, schema)
-        self._interactions = read_interactions(settings.interaction_constraints, schema)
         self._seed = cluster.gather(int(np.random.SeedSequence(settings.random_state).generate_state(1)[0]))[0]
-        self._n_trees, self._policy = backend.n_trees, np.zeros(1, POLICY)
-        self._sizes = Scale(np.zeros((self._n_trees * n_values, N_TOTALS)), *np.zeros((2, self._n_trees * n_values)))
-        policy = self._policy[0]
+        n_outputs, policy = backend.n_trees * n_values, np.zeros(1, POLICY)
+        self._sizes = Scale(np.zeros((n_outputs, N_TOTALS)), *np.zeros((2, n_outputs)))
         for limit in ("max_depth", "max_leaves"):
             policy[limit] = min(getattr(settings, limit) or UNLIMITED, UNLIMITED)
         for name in ("gamma", "reg_alpha", "colsample_bytree", "colsample_bynode"):
@@ -51,42 +50,59 @@ class TreeBuilder:
         policy["pre_stopping"] = settings.pruning == "pre"
         policy["ridge_rows"], policy["ridge"] = ridge(settings, backend.n_rows)
         policy["child_rows"], policy["child"] = least_cover(settings, backend.n_rows)
-        likely_leaves = min(2 * policy["max_leaves"], 2 ** min(policy["max_depth"], _LIKELY_DEPTH))
-        self._allocate(2 * int(likely_leaves))
+        rules = self._sizes, self.monotone, read_interactions(settings.interaction_constraints, schema)
+        self._plots = [_Plot(part, bins, n_values, policy.copy(), rules) for part in backend.divide()]
 
     def grow(self, round_index: int, sizes: Scale, max_step: float, gain_unit: float = 1.0) -> list[Grown]:
         """Grow a round's trees. Random draws depend on the seed and the round alone.
 
         Leaves are kept within `max_step`, and gains are counted in `gain_unit`.
         """
-        policy, seed = self._policy[0], (self._seed << 31) + (round_index << 13)
-        policy["round_seed"], policy["max_step"], policy["gain_unit"] = seed, max_step, gain_unit
+        seed, n_trees = (self._seed << 31) + (round_index << 13), self.backend.n_trees
         self._sizes.totals[:], self._sizes.child_h[:], self._sizes.ridge_h[:] = sizes
         if self.settings.subsample < 1:
             self.backend.draw(Bag.draw(self.backend.n_rows, self.settings.subsample, seed))
-        return [self._grow_tree(index) for index in range(self._n_trees)]
+        waiting, grown = iter(range(n_trees)), {}
 
-    def _grow_tree(self, index: int) -> Grown:
-        self._policy[0]["tree"] = index
+        def tend(plot: _Plot) -> None:
+            for index in waiting:
+                grown[index] = plot.grow((max_step, gain_unit, seed, index))
+
+        thread_map(tend, self._plots, len(self._plots))
+        return [grown[index] for index in range(n_trees)]
+
+
+class _Plot:
+    """The arrays in which one tree grows at a time."""
+
+    def __init__(
+        self, backend: Backend, bins: Bins, n_values: int, policy: Array, rules: tuple[Scale, Array, Array]
+    ) -> None:
+        self._backend, self._bins, self._n_values, self._policy, self._rules = backend, bins, n_values, policy, rules
+        self._order = policy[["max_step", "gain_unit", "round_seed", "tree"]]
+        self._allocate(2 * min(2 * policy["max_leaves"].item(), 2 ** min(policy["max_depth"].item(), _LIKELY_DEPTH)))
+
+    def grow(self, order: tuple[float, float, int, int]) -> Grown:
+        self._order[0] = order
         while True:
-            self.backend.grow()
+            self._backend.grow()
             n_nodes, *_, out_of_nodes = self._tally.item()
             if not out_of_nodes:
                 break
             self._allocate(4 * len(self._harvest.nodes))
-        nodes, values, right_bins, sums, *_ = self._harvest
-        tree = Tree(nodes[:n_nodes].copy(), values[:, :n_nodes].copy(), right_bins[:n_nodes].copy(), index)
+        _, values, right_bins, sums, *_ = self._harvest
+        # Copied as bytes, because NumPy copies records field by field.
+        own_nodes = np.frombuffer(self._node_bytes[: n_nodes * NODE.itemsize].copy(), NODE)
+        tree = Tree(own_nodes, values[:, :n_nodes].copy(), right_bins[:n_nodes].copy(), order[-1])
         return Grown(tree, sums[:, :, :n_nodes].copy())
 
     def _allocate(self, capacity: int) -> None:
-        bins, n_values = self._bins, self.n_values
+        bins, n_values = self._bins, self._n_values
         n_bytes = -(-int(bins.n_bins.max(where=bins.categorical, initial=0)) // 8)
         self._tally = np.zeros(1, TALLY)
         growth = Growth(
-            policy=self._policy,
-            sizes=self._sizes,
-            monotone=self.monotone,
-            interactions=self._interactions,
+            self._policy,
+            *self._rules,
             state=np.zeros(1, STATE),
             outputs=np.zeros(n_values, OUTPUT),
             tally=self._tally,
@@ -96,7 +112,7 @@ class TreeBuilder:
             right_bins=np.zeros((capacity, n_bytes), np.uint8),
             open=np.zeros(capacity, np.int64),
             in_tree=np.zeros(len(bins.n_bins), bool),
-            allowed=np.zeros((2 * self.backend.n_lanes, len(bins.n_bins)), bool),
+            allowed=np.zeros((2 * self._backend.n_lanes, len(bins.n_bins)), bool),
         )
         self._harvest = Harvest(
             nodes=np.zeros(capacity, NODE),
@@ -106,4 +122,5 @@ class TreeBuilder:
             edges=bins.edges,
             edge_starts=bins.starts,
         )
-        self.backend.attach(growth, self._harvest)
+        self._node_bytes = self._harvest.nodes.view(np.uint8)
+        self._backend.attach(growth, self._harvest)

@@ -1,5 +1,6 @@
 """Backends own the loops over rows and bins. Every decision is the grower's."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from jaxboost.tree.growth import Growth
@@ -31,6 +32,9 @@ class Backend(Protocol):
     @property
     def leaves(self) -> Any:
         """Each row's leaf in each tree of the round."""
+
+    def divide(self) -> Sequence["Backend"]:
+        """Backends that share `leaves` and `in_bag`, and may each grow a tree at the same time; or just this one."""
 
     def attach(self, growth: Growth, tree: Harvest) -> None:
         """Use these arrays from now on."""

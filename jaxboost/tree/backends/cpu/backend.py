@@ -1,8 +1,9 @@
 """Growing a tree on the CPU. Each thread expands nodes of its own while there are any, and else helps."""
 
+import copy
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from jaxboost.arrays import Array
 from jaxboost.data.binning import BinnedTable
 from jaxboost.native.instructions import atomic_add, atomic_load, signed, yield_core
 from jaxboost.native.jit import announced, inline, kernel, spliced
-from jaxboost.native.references import Reference
+from jaxboost.native.references import refer_to
 from jaxboost.native.threads import crew, thread_count
 from jaxboost.settings import Settings
+from jaxboost.tree.backends.cpu.layout import layout_of
 from jaxboost.tree.backends.cpu.partition import chunk_count
 from jaxboost.tree.backends.cpu.scan import record_best
 from jaxboost.tree.backends.cpu.tasks import FILL, FILL_AND_SCAN, PARTITION, ROUTE, SCAN, clear_columns, own_scratch
@@ -42,6 +44,7 @@ _MERGE_COST = 16  # additions per float of a partial histogram; a smaller node i
 _IDLE_YIELDS = 200  # about a millisecond, after which a helper goes to sleep
 _BLOCK_FLOATS = 2**13  # at least, in a block of columns that no thread is waiting for
 _OWN_CACHE_BYTES = 2**20
+_MOST_IDLE = 0.2
 _UNPLANTED = -2
 
 
@@ -57,9 +60,19 @@ class CpuBackend:
         self.in_bag = np.empty(self.n_rows, bool) if settings.subsample < 1 else None
         self._helpers: list[Future[None]] = []
 
+    def divide(self) -> list["CpuBackend"]:
+        """A tree for each thread needs no teamwork, but pays only if the trees share out about evenly."""
+        if self.n_lanes == 1 or -self.n_trees % self._n_threads > _MOST_IDLE * self.n_trees:
+            return [self]
+        layout_of(self._table, self._n_threads)  # while there are threads for it
+        parts = [copy.copy(self) for _ in range(self._n_threads)]
+        for part in parts:
+            part._n_threads = part.n_lanes = 1
+        return parts
+
     def attach(self, growth: Growth, tree: Harvest) -> None:
         work = allocate(self._table, growth, tree, self._gh, self.leaves, self.in_bag, self._n_threads)
-        self._work: Any = Reference(work)
+        self._work = refer_to(work)
         self._call = NONE
 
     def draw(self, bag: Bag) -> None:

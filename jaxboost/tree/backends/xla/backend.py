@@ -47,6 +47,9 @@ class XlaBackend:
     def leaves(self) -> jax.Array:
         return self._shards.run(_side_by_side, self._leaves)[0]
 
+    def divide(self) -> list["XlaBackend"]:
+        return [self]
+
     def attach(self, growth: Growth, tree: Harvest) -> None:
         self._growth, self._harvest = growth, tree
         self._n_nodes = power_of_four(max(len(growth.nodes), _FEWEST_NODES))
