@@ -133,10 +133,11 @@ def test_a_group_with_constant_y_keeps_a_positive_deviation(rng):
 
 
 def test_quantiles_do_not_cross_and_cover_their_share():
-    X, rows = CASES["multi_quantile"].sample(3000)
-    quantiles = jb.train(jb.losses.multi_quantile([0.2, 0.25, 0.9]), X, **rows).predict(X)
+    (X, rows), levels = CASES["multi_quantile"].sample(40_000), [0.2, 0.25, 0.9]
+    quantiles = jb.train(jb.losses.multi_quantile(levels), X[:20_000], rows["y"][:20_000]).predict(X)
     assert np.all(np.diff(quantiles) >= 0)
-    np.testing.assert_allclose(np.mean(rows["y"][:, None] <= quantiles, axis=0), [0.2, 0.25, 0.9], atol=0.04)
+    for covered in np.split(rows["y"][:, None] <= quantiles, 2):  # the training rows, and then new ones
+        np.testing.assert_allclose(covered.mean(axis=0), levels, atol=0.04)
 
 
 LIKELIHOODS = {

@@ -21,7 +21,7 @@ def safeguarded_step(leaves: Leaves, outputs: Sequence[OutputRepair]) -> tuple[S
     objective, by_row = leaves.objective, leaves.objective.loss.scope == "row"
     rough, checked = [each for each in outputs if each.rough], [each for each in outputs if not each.held_back]
     jointly = leaves.settings.hessian == "full" and len(outputs) > 1 and not rough
-    values, searched = leaves.newton() if jointly else leaves.fitted, any(each.lopsided for each in rough)
+    values, searched = leaves.newton() if jointly else leaves.fitted, any(each.blur.lopsided for each in rough)
     if searched:
         values = _search(leaves, values, rough)
     step = leaves.step(values)
@@ -36,7 +36,7 @@ def safeguarded_step(leaves: Leaves, outputs: Sequence[OutputRepair]) -> tuple[S
         proposal = objective.propose(step)
     for each in rough if by_row else ():
         own = leaves.output == each.index
-        each.follow(values[own], leaves.split_H[own], searched)
+        each.blur.follow(values[own], leaves.split_H[own], searched)
     leaves.record |= {
         "nonpositive_h": sum(objective.current.totals[:, N_NONPOSITIVE_H].tolist()) / objective.n_rows / len(outputs),
         "damping": sum(each.damping for each in outputs) / len(outputs),
