@@ -49,7 +49,7 @@ def first_objective(model: Model, loss: Loss, rows: Dataset, place: Place) -> Ob
 def start_fit(model: Model, objective: Objective, rows: Dataset, needs_intercept: bool) -> Model:
     """Evaluate the objective, and return the model that it starts from."""
     if needs_intercept:
-        model = _with_intercept(model, fit_intercept(objective))
+        model = _with_intercept(model, fit_intercept(objective, rows.offset))
         objective.set_scores(_scores(model, rows))  # from scratch, to be exactly what `predict` will give
     if not model.param_history:
         constant = {
@@ -66,6 +66,8 @@ def _with_intercept(model: Model, intercept: Array) -> Model:
 
 
 def _scores(model: Model, rows: Dataset) -> Array:
+    if not model.trees and rows.offset is None:  # spares a large table an array
+        return np.broadcast_to(np.reshape(model.intercept, (-1, 1)), (model.n_outputs, len(rows)))
     return model.raw_scores(model.schema.encode(rows.table) if model.trees else rows.table, rows.offset, model.n_rounds)
 
 

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from jaxboost.arrays import Array
+from jaxboost.arrays import Array, aligned_copy
 
 
-def read_rows(name: str, given: Any, n_rows: int, max_ndim: int = 1) -> Array:
+def read_rows(name: str, given: Any, n_rows: int, max_ndim: int = 1, *, keep_kind: bool = False) -> Array:
     """Copy `given` into a finite numeric array of `n_rows` rows; (n, 1) becomes (n,).
 
-    Booleans stay boolean, integers become int64 and the rest float64.
+    It is float64. With `keep_kind`, booleans stay boolean and integers become int64.
     """
-    values = np.array(unmask(given))
+    values = np.asarray(unmask(given))
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if not 1 <= values.ndim <= max_ndim:
@@ -26,7 +26,8 @@ def read_rows(name: str, given: Any, n_rows: int, max_ndim: int = 1) -> Array:
         )
     elif values.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {values.dtype}.")
-    values = values.astype({"b": bool, "i": np.int64, "u": np.int64}.get(values.dtype.kind, np.float64), copy=False)
+    exact = {"b": bool, "i": np.int64, "u": np.int64}.get(values.dtype.kind) if keep_kind else None
+    values = values.astype(exact) if exact else aligned_copy(values)
     hint = "Drop or fill that row; only X may hold NaN or inf."
     require_all(name, values, np.isfinite(values), "must be finite", hint)
     return values
@@ -64,7 +65,7 @@ def require_all(name: str, values: Array, good: Array, rule: str, cure: str, row
 
 def read_weights(given: Any, n_rows: int) -> Array:
     """Check `sample_weight`, and return it as float64, shape (n_rows,)."""
-    weights = read_rows("sample_weight", given, n_rows).astype(np.float64, copy=False)
+    weights = read_rows("sample_weight", given, n_rows)
     require_all("sample_weight", weights, weights >= 0, "must not be negative", "Use 0 to leave a row out.")
     if not weights.any():
         raise ValueError("sample_weight is zero for every row. Give at least one row a positive weight.")
@@ -74,7 +75,7 @@ def read_weights(given: Any, n_rows: int) -> Array:
 def read_scores(name: str, given: Any, n_rows: int, n_outputs: int) -> Array:
     """Check raw scores or offsets, and view them with shape (n_outputs, n_rows)."""
     scores = read_rows(name, np.full(n_rows, given) if np.ndim(given) == 0 else given, n_rows, max_ndim=2)
-    scores = np.atleast_2d(scores.astype(np.float64, copy=False).T)
+    scores = np.atleast_2d(scores.T)
     if len(scores) != n_outputs:
         raise ValueError(
             f"{name} has {len(scores)} columns but there are {n_outputs} outputs. "

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxboost.arrays import Array, aligned_copy
+from jaxboost.arrays import Array
 from jaxboost.cluster import ALONE, Cluster
 from jaxboost.data.binning import BinnedTable, bin_table
 from jaxboost.data.checks import read_rows, read_weights, require_all, require_length
@@ -55,9 +55,12 @@ def read_targets(n_rows: int, y: Any, sample_weight: Any = None, data: Any = Non
     if y is None:
         raise ValueError("Training requires y to be passed, but the target y is None.")
     return Targets(
-        aligned_copy(read_rows("y", y, n_rows, max_ndim=2)),
+        read_rows("y", y, n_rows, max_ndim=2),
         None if sample_weight is None else read_weights(sample_weight, n_rows),
-        {name: read_rows(f"data[{name!r}]", column, n_rows, max_ndim=2) for name, column in read_columns(data).items()},
+        {
+            name: read_rows(f"data[{name!r}]", column, n_rows, max_ndim=2, keep_kind=True)
+            for name, column in read_columns(data).items()
+        },
         None if groups is None else _read_groups(groups, n_rows),
     )
 

@@ -18,9 +18,12 @@ _SETTLED = 1e-9  # of Σ|g|
 _SAMPLE_ROWS = 10_000
 
 
-def fit_intercept(objective: Objective) -> Array:
-    """Return the best constant, shape (n_outputs,). The objective and its parameters are left there."""
-    intercept, endless = _best_start(objective), np.zeros(objective.n_outputs, bool)
+def fit_intercept(objective: Objective, offset: Array | None = None) -> Array:
+    """Return the best constant, shape (n_outputs,), for an objective whose scores are the offset.
+
+    The objective and its parameters are left there.
+    """
+    intercept, endless = _best_start(objective, offset), np.zeros(objective.n_outputs, bool)
     objective.refresh(objective.constant_step(intercept))
     objective.require_finite("At the start (round 0)")
     for _ in range(_MAX_SWEEPS):
@@ -53,9 +56,11 @@ def fit_intercept(objective: Objective) -> Array:
     return intercept
 
 
-def _best_start(objective: Objective) -> Array:
+def _best_start(objective: Objective, offset: Array | None) -> Array:
     """Of a few natural constants, the one of least loss, so that a flat or bumpy loss starts well."""
-    y, offset = (objective.cluster.sample(rows, _SAMPLE_ROWS) for rows in (objective.targets.y, objective.raw()))
+    if offset is None:
+        offset = np.broadcast_to(0.0, (len(objective.targets.y), objective.n_outputs))
+    y, offset = (objective.cluster.sample(rows, _SAMPLE_ROWS) for rows in (objective.targets.y, offset))
     y, offset = y.reshape(len(y), -1), offset.reshape(len(y), -1)
     residuals = y - offset if y.shape == offset.shape else y[:, :1] - offset
     typical = np.quantile(residuals, [0.5, 0.25, 0.75], axis=0)
