@@ -176,6 +176,19 @@ def test_models_are_identical_on_any_number_of_threads(rng, chosen, n_sparse):
         assert np.array_equal(models[0].history["train_loss"], model.history["train_loss"])
 
 
+@pytest.mark.parametrize(
+    "chosen",
+    [{"subsample": 0.7, "colsample_bynode": 0.6}, {"max_depth": None, "min_child_weight": 0, "reg_lambda": 0.01}],
+    ids=["sampled", "outgrowing their arrays"],
+)
+def test_trees_grown_side_by_side_equal_those_grown_in_turn(rng, chosen):
+    X, y = rng.normal(size=(20_000, 4)), rng.integers(12, size=20_000)
+    alone, *shared = (jb.train(jb.losses.softmax(12), X, y, n_estimators=2, n_jobs=n, **chosen) for n in (1, 3, 4))
+    assert "subsample" in chosen or max(len(tree.nodes) for tree in alone.trees) > 2048
+    for model in shared:
+        assert_same_model(alone, model)
+
+
 def test_sampling_follows_its_shares_and_its_seed(backend):
     X, y = regression(1000, 10)
     fit = {

@@ -45,7 +45,7 @@ class Leaves:
         self.record: dict[str, float] = {}
         self.stop, self.endless = "", False
         self._grown, self._builder, self._true_curvature = grown, builder, true_curvature
-        self._ridge = ridge(self.settings, objective.n_rows).given(mean_h)
+        self._mean_h = mean_h
         shape = objective.n_outputs, max(len(each.tree.nodes) for each in grown)
         self._is_leaf, values, self._split_sums = np.zeros(shape, bool), np.zeros(shape), np.zeros((2, *shape))
         for tree, sums in grown:
@@ -150,6 +150,10 @@ class Leaves:
             Tree(tree.nodes, step.values[tree.outputs, : len(tree.nodes)].copy(), tree.right_bins, tree.output)
             for tree, _ in self._grown
         ]
+
+    @cached_property
+    def _ridge(self) -> Array:
+        return ridge(self.settings, self.objective.n_rows).given(self._mean_h)
 
     @cached_property
     def _at_zero(self) -> Array:

@@ -1,5 +1,7 @@
 """Losses for censored times. y is the time, and `data={"event": ...}` is 1 unless it was censored."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,13 +18,7 @@ def lognormal_aft(scale: float = 1.0) -> Loss:
 
     Learns `log_scale`, starting from σ = `scale`.
     """
-    require_between("scale", scale, 0)
-
-    def loss(y: Array, f: Array, event: Array, log_scale: Array) -> Array:
-        z = (jnp.log(y) - f) * jnp.exp(-log_scale)
-        return jnp.where(event, z**2 / 2 + np.log(2 * np.pi) / 2 + log_scale + jnp.log(y), -log_ndtr(-z))
-
-    return Loss(loss, link="log", target="positive", params={"log_scale": np.log(scale)})
+    return _aft(scale, lambda z, event: jnp.where(event, z**2 / 2 + np.log(2 * np.pi) / 2, -log_ndtr(-z)))
 
 
 @factory
@@ -31,11 +27,16 @@ def weibull_aft(scale: float = 1.0) -> Loss:
 
     Learns `log_scale`, starting from σ = `scale`.
     """
+    return _aft(scale, lambda z, event: jnp.exp(z) - jnp.where(event, z, 0))
+
+
+def _aft(scale: float, noise_loss: Callable[[Array, Array], Array]) -> Loss:
+    """log y = f + σz. `noise_loss` is −log of z's density at an event, and of its survival otherwise."""
     require_between("scale", scale, 0)
 
     def loss(y: Array, f: Array, event: Array, log_scale: Array) -> Array:
         z = (jnp.log(y) - f) * jnp.exp(-log_scale)
-        return jnp.exp(z) + jnp.where(event, log_scale + jnp.log(y) - z, 0)
+        return noise_loss(z, event) + jnp.where(event, log_scale + jnp.log(y), 0)
 
     return Loss(loss, link="log", target="positive", params={"log_scale": np.log(scale)})
 

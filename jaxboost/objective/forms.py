@@ -26,7 +26,6 @@ Params = Mapping[str, Array]
 
 # Larger results would make XLA fetch fresh memory pages on every call.
 _CHUNK_VALUES = 2**16
-_MIN_CHUNK = 256
 
 
 class Form(ABC):
@@ -87,7 +86,7 @@ class RowForm(Form):
     """Independent rows, in chunks of a few standard sizes."""
 
     def __init__(self, loss: Loss, targets: Targets) -> None:
-        n_rows, largest = len(targets.y), max(_MIN_CHUNK, _CHUNK_VALUES // loss.n_outputs)
+        n_rows, largest = len(targets.y), max(standard_size(1), _CHUNK_VALUES // loss.n_outputs)
         n_chunks = 1 if n_rows <= largest else 2 * -(-n_rows // (2 * largest))
         super().__init__(loss, targets, standard_size(-(-n_rows // n_chunks)))
         inputs = inputs_of(loss, targets)

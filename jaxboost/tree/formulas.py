@@ -7,27 +7,18 @@ when there are none and H + λ is known to be positive, which compiles to far le
 import math
 from typing import Any
 
-from numba.extending import overload
-
-from jaxboost.native.jit import formula
+from jaxboost.native.jit import formula, where
 
 Limits = tuple[Any, Any, Any] | None
 
 _LEAST_CURVATURE = 1e-150
 
 
+@formula
 def clip(value: Any, low: Any, high: Any) -> Any:
-    """Limit an array (or, in a kernel, a scalar) to [low, high]."""
-    return value.clip(low, high)
-
-
-@overload(clip, jit_options={"forceinline": True}, strict=False)
-def _clip_scalar(value: Any, low: Any, high: Any) -> Any:
-    def select(value: Any, low: Any, high: Any) -> Any:
-        raised = value if value > low else low
-        return raised if raised < high else high
-
-    return select
+    """Limit a value to [low, high]."""
+    raised = where(value > low, value, low)
+    return where(raised < high, raised, high)
 
 
 @formula

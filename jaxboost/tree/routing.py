@@ -7,7 +7,7 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.data.binning import share_rows
 from jaxboost.native.instructions import DEALT, STEPPED, deal, deals_quickly, step_down
-from jaxboost.native.jit import allocating_kernel, inline, subroutine
+from jaxboost.native.jit import allocating_kernel, inline, spliced, subroutine
 from jaxboost.native.threads import thread_map
 from jaxboost.tree.tree import Tree
 
@@ -134,6 +134,15 @@ def route_block(nodes: Array, right_bins: Array, codes: Array, start: int, leave
         _descend(nodes, right_bins, codes, start, leaves, scratch)
 
 
+@spliced
+def route_rows(
+    nodes: Array, right_bins: Array, codes: Array, start: int, stop: int, leaves: Array, scratch: Array
+) -> None:
+    """Fill `leaves[start:stop]` from `codes`, shape (n_columns, n_rows)."""
+    for first in range(start, stop, BLOCK):
+        route_block(nodes, right_bins, codes, first, leaves[first : min(first + BLOCK, stop)], scratch)
+
+
 def find_leaves(tree: Tree, by_column: Array, leaves: Array, n_threads: int) -> None:
     """Fill `leaves`, shape (n_rows,), with each binned row's leaf."""
     thread_map(
@@ -145,7 +154,4 @@ def find_leaves(tree: Tree, by_column: Array, leaves: Array, n_threads: int) -> 
 
 @allocating_kernel
 def _route(nodes: Array, right_bins: Array, codes: Array, start: int, stop: int, leaves: Array) -> None:
-    """Fill `leaves[start:stop]` from `codes`, shape (n_columns, n_rows)."""
-    scratch = np.empty((3, BLOCK), np.uint32)
-    for first in range(start, stop, BLOCK):
-        route_block(nodes, right_bins, codes, first, leaves[first : min(first + BLOCK, stop)], scratch)
+    route_rows(nodes, right_bins, codes, start, stop, leaves, np.empty((3, BLOCK), np.uint32))

@@ -44,7 +44,7 @@ _MERGE_COST = 16  # additions per float of a partial histogram; a smaller node i
 _IDLE_YIELDS = 200  # about a millisecond, after which a helper goes to sleep
 _BLOCK_FLOATS = 2**13  # at least, in a block of columns that no thread is waiting for
 _OWN_CACHE_BYTES = 2**20
-_MOST_IDLE = 0.2
+_TREES_PER_THREAD = 4  # at least, for the threads to end a round at about the same time
 _UNPLANTED = -2
 
 
@@ -61,8 +61,8 @@ class CpuBackend:
         self._helpers: list[Future[None]] = []
 
     def divide(self) -> list["CpuBackend"]:
-        """A tree for each thread needs no teamwork, but pays only if the trees share out about evenly."""
-        if self.n_lanes == 1 or -self.n_trees % self._n_threads > _MOST_IDLE * self.n_trees:
+        """A tree for each thread needs no teamwork, so it is quicker if there are enough of them."""
+        if self.n_lanes == 1 or self.n_trees < _TREES_PER_THREAD * self._n_threads:
             return [self]
         layout_of(self._table, self._n_threads)  # while there are threads for it
         parts = [copy.copy(self) for _ in range(self._n_threads)]

@@ -9,7 +9,7 @@ from jaxboost.tree.backends.cpu.partition import node_rows, partition_chunk
 from jaxboost.tree.backends.cpu.scan import is_exhausted, scan_column
 from jaxboost.tree.backends.cpu.workspace import N_TASKS, NODE, PHASE, SIBLING, SLOT, Scratch, Workspace
 from jaxboost.tree.growth import NONE
-from jaxboost.tree.routing import BLOCK, route_block
+from jaxboost.tree.routing import route_rows
 
 # A task of the first three is a chunk of rows, and of the others a block of columns.
 # Large nodes, and sparse columns, are filled and then scanned; small nodes get both in one task.
@@ -110,5 +110,5 @@ def _scan_pair(work: Workspace, summed: int, sibling: int, column: int, candidat
 def _route_chunk(work: Workspace, chunk: int, scratch: Array) -> None:
     rows, tree = work.rows, work.harvest
     leaves, nodes = rows.leaves[work.growth.policy[0].tree], tree.nodes[: work.growth.tally[0].n_nodes]
-    for first in range(chunk * rows.chunk, min((chunk + 1) * rows.chunk, len(leaves)), BLOCK):
-        route_block(nodes, tree.right_bins, rows.by_column, first, leaves[first : first + BLOCK], scratch)
+    start, stop = chunk * rows.chunk, min((chunk + 1) * rows.chunk, len(leaves))
+    route_rows(nodes, tree.right_bins, rows.by_column, start, stop, leaves, scratch)
