@@ -191,3 +191,10 @@ def test_the_exponential_tail_of_a_separable_log_loss_is_not_damped(rng, weighte
     weights = rng.lognormal(size=1000) if weighted else None
     model = jb.train(log_loss, X, X[:, 0] > np.median(X[:, 0]), sample_weight=weights, n_estimators=200)
     assert not model.history["damping"].any()
+
+
+@pytest.mark.parametrize("shape", [1.2, 1.3, 1.5])
+def test_an_h_that_merely_varies_as_much_as_g_is_not_damped(rng, shape):
+    X = rng.normal(size=(20_000, 5))
+    y = rng.gamma(shape, np.exp(0.3 * X[:, 0]) / shape)
+    assert not jb.train(jb.losses.gamma(), X, y, n_estimators=10).history["damping"].any()

@@ -1,7 +1,7 @@
 """Averaging a rough loss over a few steps' length, so that its g and h describe a step.
 
-A loss is *uneven* if most rows pull one way, as for a quantile. A blur then shifts its minimum outwards. A small
-shift offsets overfitting, but a *delicate* loss cannot bear one, and is *lopsided*: its blur only breaks ties.
+Where most rows pull one way, as for a quantile, a blur shifts the minimum outwards, and so is kept narrower. Where
+even that is too much, the round is *lopsided*: its blur only breaks ties.
 """
 
 import math
@@ -21,7 +21,7 @@ _MIN_PULL_KEPT = 0.3  # of Σ|g|, at the edges of the blur
 _MAX_ATTEMPTS = 30
 _MAX_BIAS = 0.99  # Σg over Σ|g|, of a blurred loss
 _MIN_MINORITY = 0.3  # the share of rows that pull the less common way
-_FEW_AGAINST, _MAX_TIED = 50, 0.05  # a count of such rows, and a share of rows on a kink
+_FEW_AGAINST, _MAX_TIED = 50, 0.05  # the rows that pull the less common way, and the share on a kink
 _TAIL_ROWS = 1.6  # times the usual child, so that a lopsided loss's leaf holds rows that pull the rare way
 _PINNED = 1e-6  # of the width: a leaf that moves less has not left its kink
 
@@ -41,6 +41,9 @@ class Blur:
     jammed : bool
         Whether a lopsided round has found every leaf pinned to a kink, as a hinge on a rare class can. From then
         on the blur is wide, and the leaves small.
+    uneven, one_way : bool
+        Whether, in this round, most rows of a piecewise linear loss pull one way; and whether nearly all of the
+        blurred gradient does.
     """
 
     objective: Objective
@@ -81,7 +84,7 @@ class Blur:
         self.one_way = abs(totals[SUM_G]) > _MAX_BIAS * totals[ABS_G]
         return totals.tolist()
 
-    def rows_per_leaf(self, scarcity: float) -> tuple[float, float]:
+    def regularisation(self, scarcity: float) -> tuple[float, float]:
         """Factors on the usual child and ridge, where one row in `scarcity` holds the gradient."""
         if self.jammed:
             return 1.0, 1.0

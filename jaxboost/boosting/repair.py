@@ -23,7 +23,8 @@ _SLACK = 1.2  # by which the limits of a flat row are loosened, to hold for the 
 _SEARCH_RIDGE = 0.03  # for a lopsided loss, times the usual ridge
 _NORMAL_CONCENTRATION = math.pi / 2  # of normally distributed residuals
 _FEWEST_ROWS = 100  # that a table counts as, however few hold its gradient
-_ECHO_TOLERANCE = 0.05  # by which h may vary more or less than |g| from row to row, and still only echo it
+_ECHO_TOLERANCE = 0.05  # by which h may differ from a multiple of |g|, and still only echo it
+_ROUNDING = 1e-6
 _ECHO_DAMPING, _ECHO_RIDGE = 1.5, 3.0  # times the mean h, and the usual ridge
 _OWN_STATE, _BLUR_STATE = ("growth", "peak_h", "follows", "informed"), ("width", "doubt", "delicate", "jammed")
 
@@ -120,7 +121,9 @@ class OutputRepair:
         self.peak_h = max(self.peak_h, mean_h)
         if self.follows or self._objective.loss.scope != "row":  # an earlier fit may have blurred another loss
             self.blur.width = 0.0
-        self.echoes = not (self.informed or self.follows or self.blur.width) and self._h_echoes_g()
+        self.echoes = False
+        if not (self.informed or self.follows or self.blur.width):
+            self._compare_h_with_g()
         self.damping = SLOWDOWN * self.peak_h if self.follows else _ECHO_DAMPING * mean_h if self.echoes else 0.0
         # In a small table, min_child_weight is a larger share of H, and would block such rows sooner.
         far = min(_FAR, 0.8 * self._objective.n_rows**0.5)
@@ -184,7 +187,7 @@ class OutputRepair:
         # Where few rows hold the gradient, as in a rare class or an extreme quantile, a leaf needs more rows.
         scarcity = self._concentration() / objective.weight_concentration
         if self.damping:
-            child, ridge = self.blur.rows_per_leaf(scarcity)
+            child, ridge = self.blur.regularisation(scarcity)
             return child * added_h, ridge * added_h
         if self.flat:  # small counts beside large ones: do not regularise them to a standstill
             return (self._flat_h * weight_per_row,) * 2
@@ -194,9 +197,13 @@ class OutputRepair:
     def _concentration(self) -> float:
         return concentration(self._true[SQUARED_G], self._true[ABS_G], self._objective.n_rows)
 
-    def _h_echoes_g(self) -> bool:
-        objective = self._objective
+    def _compare_h_with_g(self) -> None:
+        """Set `informed` and `echoes`. The totals see every row, and the sample that the two vary together."""
+        objective, of_g = self._objective, self._concentration()
         of_h = concentration(self._true[SQUARED_H], self._true[POSITIVE_H], objective.n_rows)
-        excess = abs(self._concentration() - objective.weight_concentration)
-        self.informed = abs(of_h - self._concentration()) > _ECHO_TOLERANCE * excess + 1e-9 * of_h
-        return not self.informed and excess > 1e-6 * of_h
+        spread = abs(of_g - objective.weight_concentration)  # beyond that of the weights
+        self.informed = abs(of_h - of_g) > _ECHO_TOLERANCE * spread + _ROUNDING * of_h
+        if not self.informed and spread > _ROUNDING * of_h:
+            g, h = (np.abs(objective.sample(self.index)) / [self._true[ABS_G], self._true[POSITIVE_H] or 1.0]).T
+            self.echoes = bool(np.abs(h - g).sum() <= _ECHO_TOLERANCE * g.sum())
+            self.informed = not self.echoes

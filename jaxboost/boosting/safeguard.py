@@ -65,14 +65,12 @@ def _correct(
 ) -> tuple[Array, list[OutputRepair]]:
     """Better values for a step that failed, and the outputs that it has shown to be rough."""
     before, after, assumed, found = failed.along.T.tolist()
-    met, checked = (
-        [end - start for start, end in zip(before, after, strict=True)],
-        sum(not o.held_back for o in outputs),
-    )
+    met = [end - start for start, end in zip(before, after, strict=True)]
+    n_checked = sum(not each.held_back for each in outputs)
     doubted = [
         each
         for each in outputs
-        if not each.held_back and (each.rough or checked == 1 or not _agree(found[each.index], assumed[each.index]))
+        if not each.held_back and (each.rough or n_checked == 1 or not _agree(found[each.index], assumed[each.index]))
     ]
     if failed.is_finite and not doubted and sum(met) > 0:  # the outputs only got in each other's way
         return values * min(sum(assumed) / sum(met), 1.0), []

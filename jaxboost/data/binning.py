@@ -20,8 +20,8 @@ MAX_CELLS = 2**35
 _BLOCK_VALUES = 2**16
 _FEWEST_BLOCK_ROWS = 256
 _SPARSE_BLOCK_VALUES = 2**22
-_SPARSE_SHARE = 0.03  # of non-zero cells, below which an array is binned as a sparse matrix
-_FEW_ENTRIES = 2000
+_LARGE_CELLS, _SPARSE_SHARE = 2**22, 0.03  # a larger array, with a smaller share of non-zeros, is binned as sparse
+_FEW_ENTRIES = 2000  # in a column: sorting them takes less time than handing over the GIL
 
 
 class Bins(NamedTuple):
@@ -71,9 +71,9 @@ def bin_table(
             f"X has {n_rows * n_columns:,} cells, each of which takes two bytes once binned, even if X is sparse; "
             f"the limit is {MAX_CELLS:,}. Drop rare columns, or sample rows."
         )
-    table, numeric = _thinned(table, n_threads), [index for index in range(n_columns) if index not in schema.categories]
+    table = _sparse_if_mostly_zeros(table, n_threads)
+    numeric = [index for index in range(n_columns) if index not in schema.categories]
     if cluster.size == 1:
-        # The entries of a sparse column are sorted sooner than a thread gets hold of the interpreter.
         n_sorters = 1 if isinstance(table, SparseTable) and table.source.nnz < _FEW_ENTRIES * n_columns else n_threads
         thresholds = thread_map(threshold_finder(table, weights, max_bin), numeric, n_sorters)
     else:
@@ -85,19 +85,20 @@ def bin_table(
     return BinnedTable(bins, apply_bins(table, bins, n_threads))
 
 
-def _thinned(table: Table, n_threads: int) -> Table:
+def _sparse_if_mostly_zeros(table: Table, n_threads: int) -> Table:
     """A large array that is nearly all zeros, as a sparse matrix. Any other table stays as it is."""
-    if type(table) is not Table or table.source.size < _SPARSE_BLOCK_VALUES:
+    if type(table) is not Table or table.source.size < _LARGE_CELLS:
         return table
     cells, (n_rows, n_columns) = table.source, table.shape
     if np.mean(cells[:: n_rows // 64 + 1] != 0) > _SPARSE_SHARE:
         return table
     from scipy.sparse import csr_array  # slow to import
 
+    step = _LARGE_CELLS // 4 // n_columns
+
     def find(start: int) -> Array:
         return np.flatnonzero(cells[start : start + step] != 0) + start * n_columns
 
-    step = 16 * _BLOCK_VALUES // n_columns
     rows, columns = np.divmod(np.concatenate(thread_map(find, range(0, n_rows, step), n_threads)), n_columns)
     entries = cells[rows, columns].astype(np.float64), columns, rows.searchsorted(np.arange(n_rows + 1))
     return SparseTable(csr_array(entries, table.shape))

@@ -42,7 +42,7 @@ class Table:
         return self.source[:, index]
 
     def fits_floats(self) -> bool:
-        """Whether every column is known to hold numbers that float64 tells apart, without a look at each."""
+        """Whether all values are known to be numbers that float64 tells apart."""
         source = self.source
         return source.dtype.kind in "bf" or max(int(source.max()), -int(source.min())) <= LARGEST_EXACT_INTEGER
 

@@ -1,6 +1,6 @@
 """The one tree builder: settings and a backend around the grower."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,8 +50,9 @@ class TreeBuilder:
         policy["pre_stopping"] = settings.pruning == "pre"
         policy["ridge_rows"], policy["ridge"] = ridge(settings, backend.n_rows)
         policy["child_rows"], policy["child"] = least_cover(settings, backend.n_rows)
-        rules = self._sizes, self.monotone, read_interactions(settings.interaction_constraints, schema)
-        self._plots = [_Plot(part, bins, n_values, policy.copy(), rules) for part in backend.divide()]
+        interactions = read_interactions(settings.interaction_constraints, schema)
+        shared = {"sizes": self._sizes, "monotone": self.monotone, "interactions": interactions}
+        self._benches = [_Bench(part, bins, n_values, policy.copy(), shared) for part in backend.divide()]
 
     def grow(self, round_index: int, sizes: Scale, max_step: float, gain_unit: float = 1.0) -> list[Grown]:
         """Grow a round's trees. Random draws depend on the seed and the round alone.
@@ -64,26 +65,24 @@ class TreeBuilder:
             self.backend.draw(Bag.draw(self.backend.n_rows, self.settings.subsample, seed))
         waiting, grown = iter(range(n_trees)), {}
 
-        def tend(plot: _Plot) -> None:
+        def grow_on(bench: _Bench) -> None:
             for index in waiting:
-                grown[index] = plot.grow((max_step, gain_unit, seed, index))
+                grown[index] = bench.grow(index, seed, max_step, gain_unit)
 
-        thread_map(tend, self._plots, len(self._plots))
+        thread_map(grow_on, self._benches, len(self._benches))
         return [grown[index] for index in range(n_trees)]
 
 
-class _Plot:
+class _Bench:
     """The arrays in which one tree grows at a time."""
 
-    def __init__(
-        self, backend: Backend, bins: Bins, n_values: int, policy: Array, rules: tuple[Scale, Array, Array]
-    ) -> None:
-        self._backend, self._bins, self._n_values, self._policy, self._rules = backend, bins, n_values, policy, rules
-        self._order = policy[["max_step", "gain_unit", "round_seed", "tree"]]
+    def __init__(self, backend: Backend, bins: Bins, n_values: int, policy: Array, shared: dict[str, Any]) -> None:
+        self._backend, self._bins, self._n_values, self._policy, self._shared = backend, bins, n_values, policy, shared
+        self._per_tree = policy[["max_step", "gain_unit", "round_seed", "tree"]]
         self._allocate(2 * min(2 * policy["max_leaves"].item(), 2 ** min(policy["max_depth"].item(), _LIKELY_DEPTH)))
 
-    def grow(self, order: tuple[float, float, int, int]) -> Grown:
-        self._order[0] = order
+    def grow(self, index: int, seed: int, max_step: float, gain_unit: float) -> Grown:
+        self._per_tree[0] = max_step, gain_unit, seed, index
         while True:
             self._backend.grow()
             n_nodes, *_, out_of_nodes = self._tally.item()
@@ -93,7 +92,7 @@ class _Plot:
         _, values, right_bins, sums, *_ = self._harvest
         # Copied as bytes, because NumPy copies records field by field.
         own_nodes = np.frombuffer(self._node_bytes[: n_nodes * NODE.itemsize].copy(), NODE)
-        tree = Tree(own_nodes, values[:, :n_nodes].copy(), right_bins[:n_nodes].copy(), order[-1])
+        tree = Tree(own_nodes, values[:, :n_nodes].copy(), right_bins[:n_nodes].copy(), index)
         return Grown(tree, sums[:, :, :n_nodes].copy())
 
     def _allocate(self, capacity: int) -> None:
@@ -101,8 +100,8 @@ class _Plot:
         n_bytes = -(-int(bins.n_bins.max(where=bins.categorical, initial=0)) // 8)
         self._tally = np.zeros(1, TALLY)
         growth = Growth(
-            self._policy,
-            *self._rules,
+            policy=self._policy,
+            **self._shared,
             state=np.zeros(1, STATE),
             outputs=np.zeros(n_values, OUTPUT),
             tally=self._tally,
