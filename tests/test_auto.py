@@ -26,13 +26,46 @@ def count_passes(monkeypatch, *args, **kwargs):
 
 
 @pytest.mark.parametrize(("loss", "problem"), [(half_squared, regression), (log_loss, classification)])
-def test_a_well_behaved_loss_takes_newton_steps_at_newtons_cost(monkeypatch, loss, problem):
+@pytest.mark.parametrize("reg_lambda", ["auto", 5])
+def test_a_well_behaved_loss_takes_newton_steps_at_newtons_cost(monkeypatch, loss, problem, reg_lambda):
     (auto, auto_passes), (newton, newton_passes) = (
-        count_passes(monkeypatch, loss, *problem(2000), method=method, n_estimators=30) for method in ("auto", "newton")
+        count_passes(monkeypatch, loss, *problem(2000), method=method, n_estimators=30, reg_lambda=reg_lambda)
+        for method in ("auto", "newton")
     )
-    assert_same_model(auto, newton)
+    if reg_lambda != "auto":
+        assert_same_model(auto, newton)
     assert auto_passes == newton_passes
     assert not any(auto.history[name].any() for name in ("searched", "damping", "nonpositive_h"))
+
+
+@pytest.mark.parametrize("strategy", ["one_output_per_tree", "multi_output_tree"])
+def test_the_relative_ridge_pulls_each_node_towards_its_parent(strategy):
+    X, y = regression(1000)
+    labels, loss = np.column_stack([y + 0.3, X[:, 0] - y]), jb.Loss(lambda y, f: ((y - f) ** 2).sum() / 2, n_outputs=2)
+    model = jb.train(loss, X, labels, n_estimators=1, learning_rate=1, intercept=0, multi_strategy=strategy)
+
+    def expected(nodes, index, rows, parent):
+        value = (labels[rows].sum(axis=0) + 40 * parent) / (rows.sum() + 40)
+        node = nodes[index]
+        if not node["left"]:
+            return rows[:, None] * value
+        left = X[:, node["column"]] < node["threshold"]
+        return sum(expected(nodes, node["left"] + side, rows & own, value) for side, own in enumerate([left, ~left]))
+
+    for tree in model.trees:
+        assert tree.is_leaf.sum() > 10
+        wanted = expected(tree.nodes, 0, np.ones(len(y), bool), 0.0)
+        np.testing.assert_allclose(model.predict(X)[:, tree.outputs], wanted[:, tree.outputs], atol=1e-9)
+
+
+def test_inherited_leaves_learn_a_smooth_signal_sooner():
+    X, y = regression(6000)
+    auto, newton = (
+        jb.train(half_squared, X[:1000], y[:1000], method=method, eval_set=(X[1000:], y[1000:])).history["eval_loss"]
+        for method in ("auto", "newton")
+    )
+    assert auto[30] < newton[30]
+    assert auto[-1] < newton[-1]
 
 
 def test_a_kinked_loss_is_searched_in_few_passes(monkeypatch):

@@ -89,7 +89,7 @@ def test_split_choices_differ_only_where_the_loss_is_not_quadratic():
     gains = quadratic.split_gains(round=1, node=2)
     np.testing.assert_allclose(gains["exact"], gains["approximate"], atol=1e-9)
     assert quadratic.split_choices().disagreement == 0
-    skewed = jb.taylor_report(poisson, X, np.exp(y), n_estimators=4, method="newton").split_choices()
+    skewed = jb.taylor_report(poisson, X, np.exp(y), n_estimators=20, method="newton").split_choices()
     assert skewed.disagreement > 0
     assert 0 < skewed["regret"].max() < 1
 

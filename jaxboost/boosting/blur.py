@@ -22,7 +22,7 @@ _MAX_ATTEMPTS = 30
 _MAX_BIAS = 0.99  # Σg over Σ|g|, of a blurred loss
 _MIN_MINORITY = 0.3  # the share of rows that pull the less common way
 _FEW_AGAINST, _MAX_TIED = 50, 0.05  # the rows that pull the less common way, and the share on a kink
-_TAIL_ROWS = 1.6  # times the usual child, so that a lopsided loss's leaf holds rows that pull the rare way
+_TAIL_ROWS = 2.2  # times the usual child, so that a lopsided loss's leaf holds rows that pull the rare way
 _PINNED = 1e-6  # of the width: a leaf that moves less has not left its kink
 
 

@@ -47,7 +47,8 @@ class Booster:
         n_values = method.values_per_leaf(objective.n_outputs, settings)
         self._check_combination(shared=n_values > 1)
         backend = place.tree_backend(table, n_values)
-        self.builder = TreeBuilder(backend, table.bins, start.schema, n_values, settings, objective.cluster)
+        inherits = method.inherits(settings)
+        self.builder = TreeBuilder(backend, table.bins, start.schema, n_values, settings, objective.cluster, inherits)
         self.repair = Repair(objective, {name: values[-1] for name, values in start.method_state.items()})
 
     def boost(self, index: int) -> Round:

@@ -55,6 +55,10 @@ class Method:
         """How many outputs share a tree. A vote is among all of them."""
         return n_outputs if settings.multi_strategy == "multi_output_tree" or self.leaves == "vote" else 1
 
+    def inherits(self, settings: Settings) -> bool:
+        """Whether the ridge pulls a leaf towards its parent's value. A λ given as a number is the textbook's."""
+        return self.leaves == "auto" and settings.reg_lambda == "auto"
+
 
 PRESETS = {
     "auto": Method("auto", "auto"),

@@ -25,7 +25,7 @@ _NORMAL_CONCENTRATION = math.pi / 2  # of normally distributed residuals
 _FEWEST_ROWS = 100  # that a table counts as, however few hold its gradient
 _ECHO_TOLERANCE = 0.05  # by which h may differ from a multiple of |g|, and still only echo it
 _ROUNDING = 1e-6
-_ECHO_DAMPING, _ECHO_RIDGE = 1.5, 3.0  # times the mean h, and the usual ridge
+_ECHO_DAMPING, _ECHO_RIDGE = 1.5, 1.5  # times the mean h, and the usual ridge
 _OWN_STATE, _BLUR_STATE = ("growth", "peak_h", "follows", "informed"), ("width", "doubt", "delicate", "jammed")
 
 

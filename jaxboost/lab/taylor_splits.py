@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.boosting.method import as_method
 from jaxboost.lab.canvas import panels
 from jaxboost.lab.replay import Replay
 from jaxboost.lab.report import Report, columns_of
@@ -112,7 +113,8 @@ def split_gains(replay: Replay, index: int, node: int) -> SplitGains:
         below += [int(tree.nodes["left"][each]) + side for side in range(2 * (not tree.is_leaf[each]))]
     members = np.flatnonzero(np.isin(leaf, below))
     row_h = plain_scale(objective.current.totals, objective.n_typical_rows).ridge_h[0]
-    terms = Terms(ridge(settings, objective.n_rows).given(row_h), float(settings.reg_alpha), objective.resolution(0))
+    reg_lambda = ridge(settings, objective.n_rows, as_method(settings.method).inherits(settings)).given(row_h)
+    terms = Terms(reg_lambda, float(settings.reg_alpha), objective.resolution(0))
     floor = max(least_cover(settings, objective.n_rows).given(row_h * (1 - 1e-7)), 1e-300)
     g, h = objective.gh[0, members].T
 

@@ -32,11 +32,19 @@ class Grown(NamedTuple):
 class TreeBuilder:
     """Grows each round's trees, for whatever g and h the backend has at the time.
 
-    `n_values` is the number of outputs per tree: 1, or all of them.
+    `n_values` is the number of outputs per tree: 1, or all of them. If the builder `inherits`, the ridge pulls
+    each node's value towards its parent's, so that a small leaf follows its neighbours instead of staying put.
     """
 
     def __init__(
-        self, backend: Backend, bins: Bins, schema: Schema, n_values: int, settings: Settings, cluster: Cluster
+        self,
+        backend: Backend,
+        bins: Bins,
+        schema: Schema,
+        n_values: int,
+        settings: Settings,
+        cluster: Cluster,
+        inherits: bool = False,
     ) -> None:
         self.backend, self.settings = backend, settings
         self.monotone = read_monotone(settings.monotone_constraints, schema)
@@ -47,8 +55,8 @@ class TreeBuilder:
             policy[limit] = min(getattr(settings, limit) or UNLIMITED, UNLIMITED)
         for name in ("gamma", "reg_alpha", "colsample_bytree", "colsample_bynode"):
             policy[name] = getattr(settings, name)
-        policy["pre_stopping"] = settings.pruning == "pre"
-        policy["ridge_rows"], policy["ridge"] = ridge(settings, backend.n_rows)
+        policy["pre_stopping"], policy["inherits"] = settings.pruning == "pre", inherits
+        policy["ridge_rows"], policy["ridge"] = ridge(settings, backend.n_rows, inherits)
         policy["child_rows"], policy["child"] = least_cover(settings, backend.n_rows)
         interactions = read_interactions(settings.interaction_constraints, schema)
         shared = {"sizes": self._sizes, "monotone": self.monotone, "interactions": interactions}

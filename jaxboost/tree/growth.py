@@ -29,6 +29,7 @@ POLICY = np.dtype(
         ("max_depth", np.int64),
         ("max_leaves", np.int64),
         ("pre_stopping", np.bool_),
+        ("inherits", np.bool_),  # whether the ridge pulls a node towards its parent's value, rather than zero
         ("gamma", np.float64),
         ("reg_alpha", np.float64),
         ("colsample_bytree", np.float64),

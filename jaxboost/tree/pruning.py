@@ -23,17 +23,25 @@ class Harvest(NamedTuple):
 
 @subroutine
 def harvest(growth: Growth, tree: Harvest) -> None:
-    """Prune the tree, and copy it out in breadth-first order with its Newton leaves."""
+    """Prune the tree, and copy it out in breadth-first order with its Newton leaves.
+
+    A ridge ½λ(w − c)² is the usual one with G less λc.
+    """
     _prune(growth)
     queue, n_queued, scale = growth.open, 1, growth.state[0].scale
     queue[0] = 0
+    for output in range(len(tree.values)):  # until its turn, a node holds the value that its ridge pulls towards
+        tree.values[output, 0] = 0.0
     for index in range(growth.tally[0].n_nodes):
         source = queue[index]
         grown, node = growth.nodes[source], tree.nodes[index]
         is_split, node.cover = grown.left > 0, 0.0
         for output in range(len(tree.values)):
             G, H = growth.sums[source, 0, output, 0], growth.sums[source, 0, output, 1]
-            value = leaf_value(G, H, growth.outputs[output].reg_lambda, node_limits(growth, source, output))
+            reg_lambda, centre = growth.outputs[output].reg_lambda, tree.values[output, index]
+            value = leaf_value(G - reg_lambda * centre, H, reg_lambda, node_limits(growth, source, output))
+            for child in range(n_queued, n_queued + 2 * is_split):
+                tree.values[output, child] = value if growth.policy[0].inherits else 0.0
             tree.values[output, index] = 0.0 if is_split else value
             tree.sums[0, output, index], tree.sums[1, output, index] = G / scale, H / scale
             node.cover += H / scale / len(tree.values)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from jaxboost.settings import Settings
 
 RIDGE_ROWS = 20.0
-CHILD_ROWS = 7.0
+INHERITED_RIDGE_ROWS = 40.0  # it holds back only the difference from the parent, and so can be stronger
+CHILD_ROWS = 5.0
 _FULL_SIZE = 600  # a smaller table gets fewer rows, by the root of its size
 
 
@@ -20,9 +21,9 @@ class Amount(NamedTuple):
         return self.rows * row_h + self.absolute
 
 
-def ridge(settings: Settings, n_rows: int) -> Amount:
-    """λ."""
-    return _resolve(settings.reg_lambda, RIDGE_ROWS, n_rows)
+def ridge(settings: Settings, n_rows: int, inherits: bool = False) -> Amount:
+    """λ, which pulls a leaf towards its parent's value if it `inherits`, and else towards zero."""
+    return _resolve(settings.reg_lambda, INHERITED_RIDGE_ROWS if inherits else RIDGE_ROWS, n_rows)
 
 
 def least_cover(settings: Settings, n_rows: int) -> Amount:
