@@ -29,6 +29,21 @@ def test_predictions_follow_the_table(rng, chosen):
     assert np.array_equal(model.predict(X)[:20], [model.predict(row[None])[0] for row in X[:20]])
 
 
+@pytest.mark.parametrize("n_categories", [0, 20, 200])
+@pytest.mark.parametrize("chosen", [{"max_depth": 3}, {"max_depth": 12, "max_bin": None, "min_child_weight": 0}])
+def test_a_row_gets_the_same_prediction_in_a_batch_of_any_size(rng, chosen, n_categories):
+    X, y = regression(4500)
+    if n_categories:
+        X[:, 4] = rng.integers(n_categories, size=len(y))
+        y += rng.normal(size=n_categories)[X[:, 4].astype(int)]
+    X[rng.random(X.shape) < 0.1] = np.nan
+    categorical = [4] if n_categories else None
+    model = jb.train(half_squared, X, y, n_estimators=40, categorical_features=categorical, n_jobs=2, **chosen)
+    one_by_one = np.concatenate([model.predict(row[None]) for row in X])
+    for n_rows in (4, 5, 11, 12, 100, 255, 256, 257, 1000, 2049, 4500):
+        np.testing.assert_array_equal(model.predict(X[-n_rows:]), one_by_one[-n_rows:])
+
+
 def test_stages_equal_predictions_with_fewer_rounds():
     X, y = regression()
     model = jb.train(jb.Loss(half_squared, link="log"), X, y, n_estimators=5)

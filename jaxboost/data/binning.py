@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from jaxboost.cluster import Cluster
 from jaxboost.data.quantiles import column_thresholds, summarise, threshold_finder
 from jaxboost.data.schema import Schema
 from jaxboost.data.tables import SparseTable, Table
+from jaxboost.native.cursors import GROUP
 from jaxboost.native.instructions import COMPARED, count_at_most
 from jaxboost.native.jit import inline, kernel
 from jaxboost.native.threads import thread_map
@@ -18,7 +20,6 @@ from jaxboost.settings import MAX_BINS
 
 MAX_CELLS = 2**35
 _BLOCK_VALUES = 2**16
-_FEWEST_BLOCK_ROWS = 256
 _SPARSE_BLOCK_VALUES = 2**22
 _LARGE_CELLS, _SPARSE_SHARE = 2**22, 0.03  # a larger array, with a smaller share of non-zeros, is binned as sparse
 _FEW_ENTRIES = 2000  # in a column: sorting them takes less time than handing over the GIL
@@ -117,15 +118,20 @@ def apply_bins(table: Table, bins: Bins, n_threads: int) -> Array:
 
 
 def share_rows(n_rows: int, n_threads: int, least: int = 2048) -> list[range]:
-    """Cut the rows into a few stretches per thread, none much shorter than `least`."""
-    n_parts = max(1, min(n_rows // least, 4 * n_threads)) if n_threads > 1 else 1
-    return [range(n_rows * part // n_parts, n_rows * (part + 1) // n_parts) for part in range(n_parts)]
+    """Cut the rows into a few stretches per thread, none much shorter than `least`, and in whole groups."""
+    n_parts = min(n_rows // least, 4 * n_threads)
+    if n_threads == 1 or n_parts < 2:
+        return [range(n_rows)]
+    unit = min(least, GROUP)
+    return list(
+        starmap(range, pairwise([*(n_rows * part // n_parts // unit * unit for part in range(n_parts)), n_rows]))
+    )
 
 
 def binned_blocks(table: Table, bins: Bins, rows: range) -> Iterator[tuple[slice, Array]]:
     """Yield cache-sized blocks of rows with their bins, shape (n_columns, m)."""
     n_columns, is_sparse = len(bins.n_bins), isinstance(table, SparseTable)
-    most = max(_FEWEST_BLOCK_ROWS, (_SPARSE_BLOCK_VALUES if is_sparse else _BLOCK_VALUES) // n_columns)
+    most = GROUP * max((_SPARSE_BLOCK_VALUES if is_sparse else _BLOCK_VALUES) // (GROUP * n_columns), 1)
     guide = np.empty(COMPARED)
     for start in range(rows.start, rows.stop, most):
         stop = min(start + most, rows.stop)

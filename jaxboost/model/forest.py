@@ -9,10 +9,14 @@ from jaxboost.arrays import Array
 from jaxboost.data.binning import Bins, binned_blocks, make_bins, share_rows
 from jaxboost.data.schema import Schema
 from jaxboost.data.tables import Table
+from jaxboost.native.cursors import GROUP
 from jaxboost.native.jit import allocating_kernel
 from jaxboost.native.threads import thread_map
 from jaxboost.tree.routing import BLOCK, route_block
 from jaxboost.tree.tree import NODE, Tree
+
+_FEWEST_PADDED = 12  # rows that are routed sooner as part of a whole group
+_WORTH_A_THREAD = 2**24  # rows times nodes
 
 
 class Forest(NamedTuple):
@@ -33,7 +37,8 @@ class Forest(NamedTuple):
             for block, codes in binned_blocks(table, self.bins, rows):
                 _add_trees(self.nodes, self.values, self.right_bins, starts, outputs, codes, scores, block.start)
 
-        thread_map(add, share_rows(scores.shape[1], n_threads), n_threads)
+        least = min(max(_WORTH_A_THREAD // int(starts[-1] - starts[0]), GROUP), BLOCK)
+        thread_map(add, share_rows(scores.shape[1], n_threads, least), n_threads)
 
     def tree(self, index: int) -> Tree:
         """One tree, with its cuts in this forest's bins."""
@@ -74,13 +79,18 @@ def _add_trees(
     scores: Array,
     first_row: int,
 ) -> None:
-    found, scratch = np.empty(BLOCK, np.uint32), np.empty((3, BLOCK), np.uint32)
-    for first in range(0, codes.shape[1], BLOCK):
-        leaves = found[: min(BLOCK, codes.shape[1] - first)]
+    found, scratch, n_rows = np.empty(BLOCK, np.uint32), np.empty((3, BLOCK), np.uint32), codes.shape[1]
+    if _FEWEST_PADDED <= n_rows < GROUP:
+        few, codes = codes, np.zeros((len(codes), GROUP), codes.dtype)
+        for column in range(len(codes)):
+            for row in range(n_rows):
+                codes[column, row] = few[column, row]
+    for first in range(0, n_rows, BLOCK):
+        leaves, count = found[: min(BLOCK, codes.shape[1] - first)], min(BLOCK, n_rows - first)
         for tree in range(len(outputs)):
             start, stop = starts[tree], starts[tree + 1]
-            route_block(nodes[start:stop], right_bins[start:stop], codes, first, leaves, scratch)
+            route_block(nodes[start:stop], right_bins[start:stop], codes, first, count, leaves, scratch)
             for index in range(len(values)):
                 target, leaf_values = scores[outputs[tree] + index][first_row + first :], values[index][start:]
-                for row in range(len(leaves)):
+                for row in range(count):
                     target[row] += leaf_values[leaves[row]]

@@ -10,10 +10,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic
+from numba.extending import intrinsic, models, register_model
 
 _I32 = ir.IntType(32)
-STRETCH, DEALT, COMPARED, STEPPED = 32, 16, 16, 64  # elements that each vector operation takes
+STRETCH, DEALT, COMPARED = 32, 16, 16  # elements that each vector operation takes
 
 # In a kernel, `int` keeps an unsigned type, which then mixes with signed ones as a float.
 signed: Callable[[Any], int] = types.int64
@@ -23,8 +23,23 @@ yield_core: Callable[[], int] = types.ExternalFunction(
 )
 
 
+class Vector(types.Type):
+    """A type whose values, which exist only inside kernels, are `count` numbers in vector registers."""
+
+    def __init__(self, element: Any, count: int) -> None:
+        super().__init__(f"Vector({element}, {count})")
+        self.element, self.count = element, count
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.element).get_value_type(), kind.count))
+
+
 def element_address(context: Any, builder: Any, signature: Any, args: Any, at: int = 0, kind: Any = None) -> Any:
     """Point, as to a `kind`, at the element named by arguments `at` (an array) and `at + 1` (an index)."""
+    assert signature.args[at].layout == "C"
     array = context.make_array(signature.args[at])(context, builder, args[at])
     index = context.cast(builder, args[at + 1], signature.args[at + 1], types.intp)
     if context.enable_boundscheck:
@@ -89,29 +104,13 @@ def count_at_most(_: Any, array: Any, index: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = ir.VectorType(ir.DoubleType(), COMPARED)
         floats = builder.load(element_address(context, builder, signature, args, kind=vector), align=8)
-        return _count_true(builder, builder.fcmp_ordered("<=", floats, _repeat(builder, args[2], COMPARED)))
+        return _count_true(builder, builder.fcmp_ordered("<=", floats, repeat(builder, args[2], COMPARED)))
 
     return types.int64(array, index, types.float64), emit
 
 
-@intrinsic
-def step_down(
-    _: Any, nodes: Any, at: Any, codes: Any, codes_at: Any, shift: Any, cut: Any, here: Any, left: Any
-) -> Any:
-    """Of `STEPPED` bytes in `nodes`, set those that equal `here` to `left + (code - shift > cut)`, unsigned."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        shift, cut, here, left = (_repeat(builder, value, STEPPED) for value in args[4:])
-        address = element_address(context, builder, signature, args, 0, here.type)
-        bins = builder.load(element_address(context, builder, signature, args, 2, cut.type), align=1)
-        child = builder.add(left, builder.zext(builder.icmp_unsigned(">", builder.sub(bins, shift), cut), left.type))
-        old = builder.load(address, align=1)
-        builder.store(builder.select(builder.icmp_unsigned("==", old, here), child, old), address, align=1)
-
-    return types.void(nodes, at, codes, codes_at, codes.dtype, codes.dtype, types.uint8, types.uint8), emit
-
-
-def _repeat(builder: Any, value: Any, count: int) -> Any:
+def repeat(builder: Any, value: Any, count: int) -> Any:
+    """A vector of `count` copies."""
     first = builder.insert_element(ir.VectorType(value.type, count)(None), value, _I32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_I32, count)(None))
 

@@ -6,26 +6,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, type_callable
 
-from jaxboost.native.instructions import element_address
+from jaxboost.native.instructions import Vector, element_address
 
 Pair = Any  # exists only inside kernels
 _VECTOR = ir.VectorType(ir.DoubleType(), 2)
-
-
-class _PairType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Pair")
-
-
-@register_model(_PairType)
-class _PairModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
-
-
-_PAIR = _PairType()
+_PAIR = Vector(types.float64, 2)
 
 
 @intrinsic

@@ -6,7 +6,8 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.data.binning import share_rows
-from jaxboost.native.instructions import DEALT, STEPPED, deal, deals_quickly, step_down
+from jaxboost.native.cursors import GROUP, at_root, step_down, store_cursors
+from jaxboost.native.instructions import DEALT, deal, deals_quickly
 from jaxboost.native.jit import allocating_kernel, inline, spliced, subroutine
 from jaxboost.native.threads import thread_map
 from jaxboost.tree.tree import Tree
@@ -38,46 +39,37 @@ def _is_marked(code: Any, right_bins: Array) -> bool:
 
 
 @subroutine
-def _sweep(nodes: Array, right_bins: Array, codes: Array, start: int, leaves: Array, at: Array) -> None:
-    """Visit each split near the top once, and compare all rows with it, dozens per instruction.
+def _sweep(nodes: Array, right_bins: Array, codes: Array, start: int, leaves: Array, flags: Array) -> None:
+    """Visit each split near the top once, and compare a group of rows with it, dozens per instruction.
 
-    Rows go in groups of `STEPPED`, the last of which overlaps the one before it.
+    The last group overlaps the one before it.
     """
-    groups, last = range(0, len(leaves), STEPPED), len(leaves) - STEPPED
-    for row in range(len(groups) * STEPPED):
-        at[row] = 0
-    for index in range(min(len(nodes), _SWEPT_NODES)):
-        node, here = nodes[index], np.uint8(index)
-        if node.left == 0 or node.left >= _SWEPT_NODES:
-            continue
-        column, left = codes[node.column][start:], np.uint8(node.left)
-        if node.categorical:
-            for group in groups:
-                _step_by_category(at[group:], column[min(group, last) :], right_bins[index], here, left)
-        else:
-            shift = not node.missing_left  # as in `above_cut`
-            cut = node.cut - shift
-            for group in range(len(groups) - 1):
-                step_down(at, STEPPED * group, column, STEPPED * group, shift, cut, here, left)
-            step_down(at, STEPPED * (len(groups) - 1), column, last, shift, cut, here, left)
-    for group in groups:
-        source, target = at[group:], leaves[min(group, last) :]
-        for row in range(STEPPED):
-            target[row] = source[row]
+    for group in range(0, len(leaves), GROUP):
+        first, cursors = min(group, len(leaves) - GROUP), at_root()
+        for index in range(min(len(nodes), _SWEPT_NODES)):
+            node = nodes[index]
+            if node.left == 0 or node.left >= _SWEPT_NODES:
+                continue
+            if node.categorical:
+                _flag_categories(codes[node.column][start + first :], right_bins[index], flags)
+                cursors = step_down(flags, 0, 0, 0, cursors, index, node.left)
+            else:
+                shift, at = not node.missing_left, node.column * codes.shape[1] + start + first  # as in `above_cut`
+                cursors = step_down(codes, at, shift, node.cut - shift, cursors, index, node.left)
+        store_cursors(leaves, first, cursors)
 
 
 @inline
-def _step_by_category(at: Array, column: Array, right_bins: Array, here: Any, left: Any) -> None:
+def _flag_categories(column: Array, right_bins: Array, flags: Array) -> None:
     if len(right_bins) > 8:
-        for row in range(STEPPED):
-            at[row] = left + _is_marked(column[row], right_bins) if at[row] == here else at[row]
+        for row in range(GROUP):
+            flags[row] = _is_marked(column[row], right_bins)
         return
     word = np.uint64(0)  # the set fits one word, so this vectorises
     for byte in range(len(right_bins)):
         word |= np.uint64(right_bins[byte]) << np.uint64(8 * byte)
-    for row in range(STEPPED):
-        child = np.uint8(left + 1) if (word >> np.uint64(column[row] & 63)) & np.uint64(1) else left
-        at[row] = child if at[row] == here else at[row]
+    for row in range(GROUP):
+        flags[row] = (word >> np.uint64(column[row] & 63)) & np.uint64(1)
 
 
 @inline
@@ -98,13 +90,9 @@ def _descend(nodes: Array, right_bins: Array, codes: Array, start: int, at: Arra
     moving, arrived, has_arrived = scratch[0], scratch[1], scratch[2].view(np.uint8)
     n_moving, has_categories = len(at), right_bins.shape[1] > 0
     for row in range(len(at)):
-        moving[row] = row
-    while True:
-        for position in range(n_moving):
-            has_arrived[position] = nodes[at[moving[position]]].left == 0
+        moving[row], has_arrived[row] = row, nodes[at[row]].left == 0
+    while n_moving:
         n_moving -= deal_rows(moving[:n_moving], has_arrived, moving, arrived)
-        if not n_moving:
-            return
         for position in range(n_moving):
             row = moving[position]
             node = nodes[at[row]]
@@ -114,24 +102,30 @@ def _descend(nodes: Array, right_bins: Array, codes: Array, start: int, at: Arra
                 if has_categories
                 else above_cut(code, node.cut, node.missing_left)
             )
-            at[row] = node.left + is_right
+            child = np.uint32(node.left + is_right)
+            at[row], has_arrived[position] = child, nodes[child].left == 0
 
 
 @subroutine
-def route_block(nodes: Array, right_bins: Array, codes: Array, start: int, leaves: Array, scratch: Array) -> None:
-    """Fill `leaves` (at most `BLOCK`) with the leaf of each row from `start` on. `scratch` is (3, BLOCK)."""
-    if len(leaves) >= STEPPED:
+def route_block(
+    nodes: Array, right_bins: Array, codes: Array, start: int, count: int, leaves: Array, scratch: Array
+) -> None:
+    """Write the leaves of `count` rows, at most `BLOCK`, from `start` on. `scratch` is (3, BLOCK).
+
+    `leaves` may be longer, if `codes` is padded to match. With room for a `GROUP`, the top of the tree is swept.
+    """
+    if len(leaves) >= GROUP:
         _sweep(nodes, right_bins, codes, start, leaves, scratch[0].view(np.uint8))
         if len(nodes) > _SWEPT_NODES:
-            _descend(nodes, right_bins, codes, start, leaves, scratch)
+            _descend(nodes, right_bins, codes, start, leaves[:count], scratch)
         return
-    for row in range(len(leaves)):
+    for row in range(count):
         at = np.uint32(0)
-        while len(leaves) <= _FEW_ROWS and nodes[at].left:
+        while count <= _FEW_ROWS and nodes[at].left:
             at = np.uint32(nodes[at].left + goes_right(codes[nodes[at].column, start + row], nodes[at], right_bins[at]))
         leaves[row] = at
-    if len(leaves) > _FEW_ROWS:
-        _descend(nodes, right_bins, codes, start, leaves, scratch)
+    if count > _FEW_ROWS:
+        _descend(nodes, right_bins, codes, start, leaves[:count], scratch)
 
 
 @spliced
@@ -140,7 +134,8 @@ def route_rows(
 ) -> None:
     """Fill `leaves[start:stop]` from `codes`, shape (n_columns, n_rows)."""
     for first in range(start, stop, BLOCK):
-        route_block(nodes, right_bins, codes, first, leaves[first : min(first + BLOCK, stop)], scratch)
+        count = min(BLOCK, stop - first)
+        route_block(nodes, right_bins, codes, first, count, leaves[first : first + count], scratch)
 
 
 def find_leaves(tree: Tree, by_column: Array, leaves: Array, n_threads: int) -> None:
