@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import pairwise, starmap
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -123,9 +123,8 @@ def share_rows(n_rows: int, n_threads: int, least: int = 2048) -> list[range]:
     if n_threads == 1 or n_parts < 2:
         return [range(n_rows)]
     unit = min(least, GROUP)
-    return list(
-        starmap(range, pairwise([*(n_rows * part // n_parts // unit * unit for part in range(n_parts)), n_rows]))
-    )
+    starts = [n_rows * part // n_parts // unit * unit for part in range(n_parts)]
+    return [range(start, stop) for start, stop in pairwise([*starts, n_rows])]
 
 
 def binned_blocks(table: Table, bins: Bins, rows: range) -> Iterator[tuple[slice, Array]]:

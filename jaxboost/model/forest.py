@@ -15,7 +15,7 @@ from jaxboost.native.threads import thread_map
 from jaxboost.tree.routing import BLOCK, route_block
 from jaxboost.tree.tree import NODE, Tree
 
-_FEWEST_PADDED = 12  # rows that are routed sooner as part of a whole group
+_FEWEST_PADDED = 12  # rows; fewer are quicker walked than swept as a whole group
 _WORTH_A_THREAD = 2**24  # rows times nodes
 
 
@@ -80,7 +80,7 @@ def _add_trees(
     first_row: int,
 ) -> None:
     found, scratch, n_rows = np.empty(BLOCK, np.uint32), np.empty((3, BLOCK), np.uint32), codes.shape[1]
-    if _FEWEST_PADDED <= n_rows < GROUP:
+    if _FEWEST_PADDED <= n_rows < GROUP and len(codes) < len(nodes):  # or else padding costs more than it saves
         few, codes = codes, np.zeros((len(codes), GROUP), codes.dtype)
         for column in range(len(codes)):
             for row in range(n_rows):

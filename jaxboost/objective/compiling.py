@@ -59,7 +59,7 @@ def _program(jaxpr: Any, one_thread: bool) -> Callable[..., Any]:
             *others,
         ]
 
-    on_cpu = jax.sharding.SingleDeviceSharding(jax.local_devices(backend="cpu")[0])
+    on_cpu = jax.sharding.make_single_device_sharding(jax.local_devices(backend="cpu")[0])
     options = _OPTIONS | _ONE_THREAD if one_thread else _OPTIONS
     compiled = jax.jit(evaluate, out_shardings=on_cpu, compiler_options=options)
 

@@ -54,7 +54,8 @@ def _sweep(nodes: Array, right_bins: Array, codes: Array, start: int, leaves: Ar
                 _flag_categories(codes[node.column][start + first :], right_bins[index], flags)
                 cursors = step_down(flags, 0, 0, 0, cursors, index, node.left)
             else:
-                shift, at = not node.missing_left, node.column * codes.shape[1] + start + first  # as in `above_cut`
+                shift = not node.missing_left  # as in `above_cut`
+                at = node.column * codes.shape[1] + start + first
                 cursors = step_down(codes, at, shift, node.cut - shift, cursors, index, node.left)
         store_cursors(leaves, first, cursors)
 
