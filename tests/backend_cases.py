@@ -30,6 +30,7 @@ CASES = {
     },
     "discrete": (jb.losses.exponential(), np.sign(Y), {"method": "discrete", "max_depth": 2}),
     "discrete_error": (jb.losses.exponential(), np.sign(Y), {"method": "discrete_error", "max_depth": 1}),
+    "exponential": (jb.losses.exponential(), np.sign(Y), {"sample_weight": WEIGHTS}),
     "SAMME": (jb.losses.multiclass_exponential(3), CLASSES, {"method": "discrete", "max_depth": 2}),
     "own leaf rule": (log_loss, Y > 0, {"method": jb.Method("unit", halfway), "subsample": 0.8}),
     "absolute": (absolute, Y, {}),

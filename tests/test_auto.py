@@ -218,6 +218,22 @@ def test_an_h_that_only_echoes_g_is_damped_and_does_not_overfit(rng, weighted):
     assert auto["eval_loss"][-1] < 0.7 * newton["eval_loss"][-1]
 
 
+@pytest.mark.parametrize("rate", [0.1, 1])
+def test_trimming_ends_in_time_to_reach_the_true_minimum(rate):
+    shares = np.array([0.01, 0.2, 0.5, 0.9, 0.97])
+    X, y = np.repeat(np.arange(5.0), 400)[:, None], np.where(np.arange(400) < 400 * shares[:, None], 1, -1).ravel()
+
+    def fit(n_estimators, **options):
+        return jb.train(jb.losses.exponential(), X, y, n_estimators=n_estimators, learning_rate=rate, **options)
+
+    model = fit(400)
+    np.testing.assert_allclose(model.predict(X[::400]), shares, atol=1e-4)
+    n_trimmed = np.count_nonzero(model.method_state["untrimmed"] == 0)
+    assert 2 < n_trimmed < 100
+    for n_first in (n_trimmed - 2, n_trimmed + 2):
+        assert_same_model(fit(10, init_model=fit(n_first)), fit(n_first + 10))
+
+
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_exponential_tail_of_a_separable_log_loss_is_not_damped(rng, weighted):
     X = rng.normal(size=(1000, 2))

@@ -106,7 +106,7 @@ class Booster:
         if rule == "shared":
             return objective.share_curvature()
         if not callable(rule):
-            return np.array([objective.damp(output, 0.0, 1.0, 0.0) for output in range(objective.n_outputs)])
+            return np.array([objective.damp(output, 0.0, 1.0, 0.0, 0.0) for output in range(objective.n_outputs)])
         weights = 1.0 if objective.targets.weights is None else objective.targets.weights
         g, h = (
             (part / weights).T if objective.n_outputs > 1 else part[0] / weights

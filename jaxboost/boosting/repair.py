@@ -12,9 +12,10 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.boosting.blur import Blur
+from jaxboost.boosting.echo import ECHO_RIDGE, Echo
 from jaxboost.boosting.followers import SLOWDOWN, find_followers, leading_curvature
 from jaxboost.objective.objective import Objective
-from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, SQUARED_G, SQUARED_H, SUM_G, Scale, concentration
+from jaxboost.tree.statistics import ABS_G, ABS_H, POSITIVE_H, SQUARED_G, SUM_G, Scale, concentration
 
 AGREEMENT = 1.5  # the factor by which two curvatures may differ and still count as the same
 _FAR = 35.0  # times the typical Newton step: a row that asks for more has no useful curvature
@@ -23,10 +24,6 @@ _SLACK = 1.2  # by which the limits of a flat row are loosened, to hold for the 
 _SEARCH_RIDGE = 0.03  # for a lopsided loss, times the usual ridge
 _NORMAL_CONCENTRATION = math.pi / 2  # of normally distributed residuals
 _FEWEST_ROWS = 100  # that a table counts as, however few hold its gradient
-_ECHO_TOLERANCE = 0.05  # by which h may differ from a multiple of |g|, and still only echo it
-_ROUNDING = 1e-6
-_ECHO_DAMPING, _ECHO_RIDGE = 1.5, 1.5  # times the mean h, and the usual ridge
-_OWN_STATE, _BLUR_STATE = ("growth", "peak_h", "follows", "informed"), ("width", "doubt", "delicate", "jammed")
 
 
 class Repair:
@@ -43,8 +40,8 @@ class Repair:
 
     def state(self) -> dict[str, list[float]]:
         """What a later fit needs to go on exactly as this one would."""
-        own = {name: [float(getattr(each, name)) for each in self.outputs] for name in _OWN_STATE}
-        return own | {name: [float(getattr(each.blur, name)) for each in self.outputs] for name in _BLUR_STATE}
+        states = [each.state() for each in self.outputs]
+        return {name: [float(state[name]) for state in states] for name in states[0]}
 
     def apply(self) -> tuple[Scale, Array]:
         """Repair g and h. Return their scale, and the row curvature behind the ridge of a search."""
@@ -83,11 +80,6 @@ class OutputRepair:
         The largest mean h so far, per unit of weight.
     follows : bool
         Whether the output is held back; see followers.py.
-    informed : bool
-        Whether h has, in any round, told the rows apart in a way that |g| did not.
-    echoes : bool
-        Whether h varies, but only as |g| does. Every row then asks for an equally long step, however well it is
-        fitted, and Newton steps grow overconfident. Most of h is replaced by a constant.
     flat_limits : pair of floats
         The Newton step and the h that make a row flat; see `survey_terms`.
     flat : bool
@@ -100,13 +92,28 @@ class OutputRepair:
         self._objective, self.index = objective, index
         self.blur = Blur(objective, index, state["width"], state["doubt"], state["delicate"] > 0, state["jammed"] > 0)
         self.growth, self.peak_h = state["growth"], state["peak_h"]
-        self.follows, self.informed = state["follows"] > 0, state["informed"] > 0
-        self.damping, self.flat, self.echoes = 0.0, False, False
+        self.echo = Echo(objective, index, state["informed"] > 0, state["untrimmed"] > 0)
+        self.follows, self.damping, self.flat = state["follows"] > 0, 0.0, False
+
+    def state(self) -> dict[str, float]:
+        """What the constructor takes."""
+        blur, echo = self.blur, self.echo
+        return {
+            "growth": self.growth,
+            "peak_h": self.peak_h,
+            "follows": self.follows,
+            "informed": echo.informed,
+            "untrimmed": echo.untrimmed,
+            "width": blur.width,
+            "doubt": blur.doubt,
+            "delicate": blur.delicate,
+            "jammed": blur.jammed,
+        }
 
     @property
     def held_back(self) -> bool:
         """Whether the steps fall short on purpose, and so are not checked."""
-        return self.follows or self.echoes
+        return self.follows or self.echo.heard
 
     @property
     def rough(self) -> bool:
@@ -121,10 +128,10 @@ class OutputRepair:
         self.peak_h = max(self.peak_h, mean_h)
         if self.follows or self._objective.loss.scope != "row":  # an earlier fit may have blurred another loss
             self.blur.width = 0.0
-        self.echoes = False
-        if not (self.informed or self.follows or self.blur.width):
-            self._compare_h_with_g()
-        self.damping = SLOWDOWN * self.peak_h if self.follows else _ECHO_DAMPING * mean_h if self.echoes else 0.0
+        self.echo.heard = False
+        if not (self.echo.informed or self.follows or self.blur.width):
+            self.echo.listen(totals)
+        self.damping = SLOWDOWN * self.peak_h if self.follows else mean_h if self.echo.heard else 0.0
         # In a small table, min_child_weight is a larger share of H, and would block such rows sooner.
         far = min(_FAR, 0.8 * self._objective.n_rows**0.5)
         self.flat_limits = (far * pull / curvature, mean_h / 2) if curvature else (0.0, 0.0)
@@ -163,7 +170,7 @@ class OutputRepair:
             return totals
         kept = 0.0 if self.follows or self.blur.lopsided else 0.5 if self.damping else 1.0
         mean_g = totals[SUM_G] / objective.total_weight if self.blur.lopsided else 0.0
-        return objective.damp(self.index, kept, self.damping, mean_g).tolist()
+        return objective.damp(self.index, kept, self.damping, mean_g, self.echo.trimmed_below(self.peak_h)).tolist()
 
     def row_curvatures(self, has_followers: bool) -> tuple[float, float, float]:
         """What "auto" is relative to: for `min_child_weight`, for `reg_lambda`, and for the ridge of a search."""
@@ -183,9 +190,11 @@ class OutputRepair:
         weight_per_row = objective.total_weight / objective.n_typical_rows
         added_h = self.damping * weight_per_row
         if self.held_back:
-            return added_h, added_h * (_ECHO_RIDGE if self.echoes else 1)
+            return added_h, added_h * (ECHO_RIDGE if self.echo.heard else 1)
         # Where few rows hold the gradient, as in a rare class or an extreme quantile, a leaf needs more rows.
-        scarcity = self._concentration() / objective.weight_concentration
+        scarcity = (
+            concentration(self._true[SQUARED_G], self._true[ABS_G], objective.n_rows) / objective.weight_concentration
+        )
         if self.damping:
             child, ridge = self.blur.regularisation(scarcity)
             return child * added_h, ridge * added_h
@@ -193,17 +202,3 @@ class OutputRepair:
             return (self._flat_h * weight_per_row,) * 2
         dilution = min(scarcity / _NORMAL_CONCENTRATION, self.growth, objective.n_rows / _FEWEST_ROWS)
         return (max(dilution, 1) * self._true[POSITIVE_H] / objective.n_typical_rows,) * 2
-
-    def _concentration(self) -> float:
-        return concentration(self._true[SQUARED_G], self._true[ABS_G], self._objective.n_rows)
-
-    def _compare_h_with_g(self) -> None:
-        """Set `informed` and `echoes`. The totals see every row, and the sample that the two vary together."""
-        objective, of_g = self._objective, self._concentration()
-        of_h = concentration(self._true[SQUARED_H], self._true[POSITIVE_H], objective.n_rows)
-        spread = abs(of_g - objective.weight_concentration)  # beyond that of the weights
-        self.informed = abs(of_h - of_g) > _ECHO_TOLERANCE * spread + _ROUNDING * of_h
-        if not self.informed and spread > _ROUNDING * of_h:
-            g, h = (np.abs(objective.sample(self.index)) / [self._true[ABS_G], self._true[POSITIVE_H] or 1.0]).T
-            self.echoes = bool(np.abs(h - g).sum() <= _ECHO_TOLERANCE * g.sum())
-            self.informed = not self.echoes

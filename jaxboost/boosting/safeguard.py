@@ -37,6 +37,9 @@ def safeguarded_step(leaves: Leaves, outputs: Sequence[OutputRepair]) -> tuple[S
     for each in rough if by_row else ():
         own = leaves.output == each.index
         each.blur.follow(values[own], leaves.split_H[own], searched)
+    for each in outputs:
+        if each.echo.heard:
+            each.echo.follow(*proposal.along[each.index, :2].tolist())
     leaves.record |= {
         "nonpositive_h": sum(objective.current.totals[:, N_NONPOSITIVE_H].tolist()) / objective.n_rows / len(outputs),
         "damping": sum(each.damping for each in outputs) / len(outputs),

@@ -160,7 +160,7 @@ class Objective(ABC):
         """Replace one output's g and h with the `blurred` ones. Return their totals, and Σ|g| at the ends."""
 
     @abstractmethod
-    def damp(self, output: int, kept: float, damping: float, mean_g: float) -> Array:
+    def damp(self, output: int, kept: float, damping: float, mean_g: float, low_h: float) -> Array:
         """Replace one output's g and h with the `damped` ones, and return their totals."""
 
     @abstractmethod

@@ -59,6 +59,8 @@ def blurred(weight: Any, g: Any, h: Any, low: Terms, high: Terms, width: Any) ->
 
 
 @formula
-def damped(weight: Any, g: Any, h: Any, kept: Any, damping: Any, mean_g: Any) -> Terms:
-    """g less its mean, and a share of h plus a constant."""
-    return g - mean_g * weight, kept * usable(h) + damping * weight
+def damped(weight: Any, g: Any, h: Any, kept: Any, damping: Any, mean_g: Any, low_h: Any) -> Terms:
+    """g less its mean, and a share of h plus a constant. A row whose h is below `low_h` is trimmed in proportion."""
+    own, low = usable(h), low_h * weight
+    share = where(own < low, own / low, 1.0)
+    return share * g - mean_g * weight, share * kept * own + damping * weight

@@ -110,9 +110,11 @@ class CpuObjective(Scores, Objective):
         sums = self._add_up(blend, N_TOTALS + 1)
         return sums[:-1], sums.item(-1)
 
-    def damp(self, output: int, kept: float, damping: float, mean_g: float) -> Array:
+    def damp(self, output: int, kept: float, damping: float, mean_g: float, low_h: float) -> Array:
         def adjust(chunk: int, rows: slice, sums: Array) -> None:
-            passes.damp(self._pairs[output, 2 * rows.start :], self.form.weights[chunk], kept, damping, mean_g, sums)
+            passes.damp(
+                self._pairs[output, 2 * rows.start :], self.form.weights[chunk], kept, damping, mean_g, low_h, sums
+            )
 
         return self._add_up(adjust, N_TOTALS, light=True)
 

@@ -119,11 +119,11 @@ def blur(low: Terms, high: Terms, width: float, weights: Array, pairs: Array, su
 
 
 @kernel
-def damp(pairs: Array, weights: Array, kept: float, damping: float, mean_g: float, sums: Array) -> None:
+def damp(pairs: Array, weights: Array, kept: float, damping: float, mean_g: float, low_h: float, sums: Array) -> None:
     """Store the `damped` g and h. The sums are their totals."""
     totals = NO_TOTALS
     for row in range(len(weights)):
-        g, h = damped(weights[row], pairs[2 * row], pairs[2 * row + 1], kept, damping, mean_g)
+        g, h = damped(weights[row], pairs[2 * row], pairs[2 * row + 1], kept, damping, mean_g, low_h)
         totals = plus(totals, total_terms(g, h))
         pairs[2 * row], pairs[2 * row + 1] = g, h
     add_to(sums, totals)

@@ -93,8 +93,8 @@ class XlaObjective(Objective):
         self._store(*gh)
         return sums[:-1], sums.item(-1)
 
-    def damp(self, output: int, kept: float, damping: float, mean_g: float) -> Array:
-        gh, totals = self._run(passes.damp, self._rows, output, kept, damping, mean_g)
+    def damp(self, output: int, kept: float, damping: float, mean_g: float, low_h: float) -> Array:
+        gh, totals = self._run(passes.damp, self._rows, output, kept, damping, mean_g, low_h)
         self._store(*gh)
         return totals
 
