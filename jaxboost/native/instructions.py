@@ -9,11 +9,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, register_model
 
 _I32 = ir.IntType(32)
-STRETCH, DEALT, COMPARED = 32, 16, 16  # elements that each vector operation takes
+STRETCH, DEALT, COMPARED = 32, 8, 16  # elements that each vector operation takes
+# For each pattern of bits, the lanes in an order that puts those of the set bits first.
+_PACKINGS = bytes(lane for bits in range(2**DEALT) for lane in sorted(range(DEALT), key=lambda at: ~bits >> at & 1))
 
 # In a kernel, `int` keeps an unsigned type, which then mixes with signed ones as a float.
 signed: Callable[[Any], int] = types.int64
@@ -72,27 +73,36 @@ def deal(
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, flag_bytes = ir.VectorType(_I32, DEALT), ir.VectorType(ir.IntType(8), DEALT)
+        vector, lane_bytes = ir.VectorType(_I32, DEALT), ir.VectorType(ir.IntType(8), DEALT)
         values = builder.load(element_address(context, builder, signature, args, 0, vector), align=1)
-        marks = builder.load(element_address(context, builder, signature, args, 2, flag_bytes), align=1)
-        for side, test in ((4, "=="), (6, "!=")):
-            chosen = builder.icmp_unsigned(test, marks, flag_bytes(None))
-            kind = ir.FunctionType(vector, [vector, chosen.type, vector])
-            compress = get_or_insert_function(builder.module, kind, f"llvm.experimental.vector.compress.v{DEALT}i32")
-            packed = builder.call(compress, [values, chosen, vector(ir.Undefined)])
+        marks = builder.load(element_address(context, builder, signature, args, 2, lane_bytes), align=1)
+        packings = builder.bitcast(context.insert_const_bytes(builder.module, _PACKINGS), lane_bytes.as_pointer())
+        flagged = _as_bits(builder, builder.icmp_unsigned("!=", marks, lane_bytes(None)))
+        for side, bits in ((4, builder.xor(flagged, flagged.type(2**DEALT - 1))), (6, flagged)):
+            lanes = builder.zext(builder.load(builder.gep(packings, [bits]), align=1), vector)
+            packed = _permute(builder, values, lanes)
             builder.store(packed, element_address(context, builder, signature, args, side, vector), align=1)
-        return _count_true(builder, chosen)
+        return builder.ctpop(flagged)
 
     return types.int64(source, at, flags, flags_at, left, left_at, right, right_at), emit
 
 
+def _permute(builder: Any, values: Any, lanes: Any) -> Any:
+    """`values[lanes]`, lane by lane, which LLVM makes one instruction where there is one."""
+    result = values
+    for lane in map(_I32, range(values.type.count)):
+        chosen = builder.extract_element(values, builder.extract_element(lanes, lane))
+        result = builder.insert_element(result, chosen, lane)
+    return result
+
+
 @intrinsic
 def deals_quickly(_: Any) -> Any:
-    """Whether the target has an instruction for `deal`. Elsewhere a plain loop is three times as fast."""
+    """Whether the target can permute a whole vector for `deal`. Elsewhere a plain loop is quicker."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         *_, features = context.codegen().magic_tuple()
-        return context.get_constant(types.boolean, "+avx512f" in features)
+        return context.get_constant(types.boolean, "+avx2" in features)
 
     return types.boolean(), emit
 
@@ -102,9 +112,11 @@ def count_at_most(_: Any, array: Any, index: Any, value: Any) -> Any:
     """How many of `COMPARED` neighbouring floats are at most `value`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.DoubleType(), COMPARED)
-        floats = builder.load(element_address(context, builder, signature, args, kind=vector), align=8)
-        return _count_true(builder, builder.fcmp_ordered("<=", floats, repeat(builder, args[2], COMPARED)))
+        half = ir.VectorType(ir.DoubleType(), COMPARED // 2)  # AVX2 is slow to gather more flags at once
+        start = element_address(context, builder, signature, args, kind=ir.VectorType(ir.DoubleType(), COMPARED))
+        halves = (builder.load(builder.gep(builder.bitcast(start, half.as_pointer()), [_I32(at)]), align=8) for at in (0, 1))
+        flags = (builder.fcmp_ordered("<=", floats, repeat(builder, args[2], half.count)) for floats in halves)
+        return builder.add(*(builder.ctpop(_as_bits(builder, each)) for each in flags))
 
     return types.int64(array, index, types.float64), emit
 
@@ -115,8 +127,8 @@ def repeat(builder: Any, value: Any, count: int) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_I32, count)(None))
 
 
-def _count_true(builder: Any, flags: Any) -> Any:
-    return builder.ctpop(builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64)))
+def _as_bits(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64))
 
 
 @intrinsic
@@ -140,6 +152,12 @@ def float_bits(_: Any, value: Any) -> Any:
         return builder.bitcast(args[0], ir.IntType(64))
 
     return types.int64(types.float64), emit
+
+
+@intrinsic
+def bits_as_float(_: Any, bits: Any) -> Any:
+    """The inverse of `float_bits`."""
+    return types.float64(types.int64), lambda _, builder, __, args: builder.bitcast(args[0], ir.DoubleType())
 
 
 @intrinsic

@@ -1,6 +1,6 @@
 """Totals of g and h, from which the builder takes its scale."""
 
-import math
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +14,13 @@ from jaxboost.native.sums import add_to, plus
 SUM_G, ABS_G, ABS_H, SQUARED_G, SQUARED_H, G_TIMES_H, POSITIVE_H, N_NONPOSITIVE_H = range(N_TOTALS := 8)
 NO_TOTALS = (0.0,) * N_TOTALS
 _SAMPLE_ROWS = 50_000
+_LARGEST = sys.float_info.max  # LLVM turns a comparison with infinity into a dozen integer instructions
 
 
 @formula
 def usable(h: Any) -> Any:
     """h where it is positive and finite, and else zero."""
-    return where((h > 0) & (h < math.inf), h, 0.0)
+    return where((h > 0) & (h <= _LARGEST), h, 0.0)
 
 
 @formula

@@ -5,15 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.native.instructions import float_bits
+from jaxboost.native.instructions import bits_as_float, float_bits
 from jaxboost.native.jit import inline, subroutine
 from jaxboost.tree.backends.cpu.categories import sort_categories
+from jaxboost.tree.backends.cpu.contour import contour_below, lies_outside
 from jaxboost.tree.backends.cpu.layout import Layout
 from jaxboost.tree.backends.cpu.workspace import Scratch
 from jaxboost.tree.formulas import Limits, split_gain
 from jaxboost.tree.growth import Growth, node_limits
 from jaxboost.tree.splits import CUT_BITS, obeys, rank_of, record_split, rounding_error, selection_bias
 
+_RUN = 64  # cuts that are ranked or skipped together
 _FEW_BINS = 4  # with more, scanning the padding too makes whole vectors
 
 
@@ -55,11 +57,11 @@ def scan_column(
             least_gain += rounding_error(G, H, own.reg_lambda, limits)
             scan = _Scan(G, H, own.reg_lambda, own.cover_per_h, min_cover, cover, least_gain, handicap)
             moved = (0.0, 0.0) if missing_left else (cells[0], cells[1])
-            if len(histogram) == 1 and not direction and limits == (0.0, -np.inf, np.inf):
-                key = _best_cut(cells, n_cuts, moved, scan, None, None)
-            else:
+            if len(histogram) > 1 or direction or limits != (0.0, -np.inf, np.inf):
                 extras = direction, output > 0, scratch.floats[0], scratch.floats[1]
                 key = _best_cut(cells, n_cuts, moved, scan, limits, extras)
+            else:
+                key = _best_promising_cut(best.rank, cells, n_cuts, moved, scan)
         if key & ~CUT_BITS > best.rank:
             best.rank, best.cut = key & ~CUT_BITS, ~key & CUT_BITS
             best.column, best.missing_left = column, missing_left
@@ -74,6 +76,20 @@ class _Scan(NamedTuple):
     cover: float
     least_gain: float
     handicap: float
+
+
+@inline
+def _best_promising_cut(rank: int, cells: Array, n_cuts: int, moved: tuple[float, float], scan: _Scan) -> int:
+    """Like `_best_cut` without limits, but it skips the runs of cuts that cannot beat `rank`, which are most."""
+    best = 0
+    for first in range(0, n_cuts, _RUN):
+        run, count, n_promising = cells[2 * first :], min(_RUN, n_cuts - first), 0
+        contour = contour_below(bits_as_float(max(rank, best)) + scan.handicap, scan.G, scan.H, scan.reg_lambda)
+        for cut in range(count):
+            n_promising += lies_outside(contour, run[np.uint64(2 * cut)], run[np.uint64(2 * cut + 1)], moved)
+        if n_promising:
+            best = max(best, _best_cut(run, count, moved, scan, None, None) - first)
+    return best
 
 
 @inline
