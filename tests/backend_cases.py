@@ -44,6 +44,7 @@ CASES = {
     "constraints": (half_squared, Y, {"monotone_constraints": {"x": 1}, "interaction_constraints": [["x", "size"]]}),
     "early stopping": (half_squared, Y, {"n_estimators": 60, "learning_rate": 0.8, "early_stopping_rounds": 2}),
     "tree per output": (jb.losses.softmax(3), CLASSES, {}),
+    "many outputs": (jb.losses.softmax(8), np.digitize(Y, np.quantile(Y, 1 - 0.5 ** np.arange(1, 8))), {}),
     "vector leaves": (jb.losses.softmax(3), CLASSES, {"multi_strategy": "multi_output_tree"}),
     "full Hessian": (jb.losses.softmax(3), CLASSES, {"multi_strategy": "multi_output_tree", "hessian": "full"}),
     "several targets": (jb.losses.multi_squared(2), np.column_stack([Y, CLASSES]), {}),

@@ -227,3 +227,21 @@ def test_colsample_bynode_varies_the_columns_within_a_tree(backend):
     ]
     assert used[0] == {-1, 0}
     assert used[1] > used[0]
+
+
+@settings(max_examples=100)
+@given(
+    seed=st.integers(0, 2**32),
+    mean=st.sampled_from([0, 1, 1e4]),
+    decades=st.sampled_from([0, 3, 14]),
+    reg_lambda=st.sampled_from([0, 1e-18, 1, 300]),
+    missing=st.sampled_from([0, 0.2]),
+)
+def test_skipping_unpromising_cuts_loses_no_split(seed, mean, decades, reg_lambda, missing):
+    rng = np.random.default_rng(seed)
+    X, h = tied_table(rng, 600, 6, 250, missing), 10 ** -rng.uniform(0, decades, 600)
+    g = mean * h + rng.normal(size=600) * np.sqrt(h)
+    chosen = {"reg_lambda": reg_lambda, "min_child_weight": 0, "max_depth": 3}
+    # Under a limit, even one that never binds, every cut is ranked.
+    trees = jb.fit_tree(X, g, h, **chosen), jb.fit_tree(X, g, h, max_delta_step=1e30, **chosen)
+    np.testing.assert_array_equal(*(tree.predict(X) for tree in trees))

@@ -78,6 +78,8 @@ class OutputRepair:
         The largest factor by which a step has raised h. A rare class shows its curvature only so.
     peak_h : float
         The largest mean h so far, per unit of weight.
+    reach : float
+        The limit on a step, or zero for none; see reach.py.
     follows : bool
         Whether the output is held back; see followers.py.
     flat_limits : pair of floats
@@ -91,7 +93,7 @@ class OutputRepair:
     def __init__(self, objective: Objective, index: int, state: dict[str, float]) -> None:
         self._objective, self.index = objective, index
         self.blur = Blur(objective, index, state["width"], state["doubt"], state["delicate"] > 0, state["jammed"] > 0)
-        self.growth, self.peak_h = state["growth"], state["peak_h"]
+        self.growth, self.peak_h, self.reach = state["growth"], state["peak_h"], state["reach"]
         self.echo = Echo(objective, index, state["informed"] > 0, state["untrimmed"] > 0)
         self.follows, self.damping, self.flat = state["follows"] > 0, 0.0, False
 
@@ -101,6 +103,7 @@ class OutputRepair:
         return {
             "growth": self.growth,
             "peak_h": self.peak_h,
+            "reach": self.reach,
             "follows": self.follows,
             "informed": echo.informed,
             "untrimmed": echo.untrimmed,

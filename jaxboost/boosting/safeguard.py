@@ -7,7 +7,9 @@ from collections.abc import Iterable, Sequence
 
 from jaxboost.arrays import Array
 from jaxboost.boosting.leaves import Leaves
+from jaxboost.boosting.reach import Attempt, attempt_within_reach
 from jaxboost.boosting.repair import AGREEMENT, OutputRepair
+from jaxboost.objective.diagonals import FEW_OUTPUTS
 from jaxboost.objective.objective import Objective, Proposal, Step
 from jaxboost.tree.statistics import N_NONPOSITIVE_H
 
@@ -24,16 +26,18 @@ def safeguarded_step(leaves: Leaves, outputs: Sequence[OutputRepair]) -> tuple[S
     values, searched = leaves.newton() if jointly else leaves.fitted, any(each.blur.lopsided for each in rough)
     if searched:
         values = _search(leaves, values, rough)
-    step = leaves.step(values)
-    proposal = objective.propose(step)
+    if len(outputs) > FEW_OUTPUTS and by_row and not jointly:
+        first = attempt_within_reach(leaves, values, outputs)
+    else:
+        first = Attempt(values, objective.propose(leaves.step(values)), outputs)
+    values, proposal = first.values, first.proposal
     if not (
         searched
         or _holds(objective, proposal, checked, blurred=by_row and bool(rough), jointly=jointly)
         or _is_faulty(objective, proposal)
     ):
-        values, newly_rough = _correct(leaves, values, proposal, outputs, one_factor=jointly or not by_row)
-        step, searched, rough = leaves.step(values), True, rough + newly_rough
-        proposal = objective.propose(step)
+        values, newly_rough = _correct(leaves, first, outputs, one_factor=jointly or not by_row)
+        proposal, searched, rough = objective.propose(leaves.step(values)), True, rough + newly_rough
     for each in rough if by_row else ():
         own = leaves.output == each.index
         each.blur.follow(values[own], leaves.split_H[own], searched)
@@ -43,9 +47,9 @@ def safeguarded_step(leaves: Leaves, outputs: Sequence[OutputRepair]) -> tuple[S
     leaves.record |= {
         "nonpositive_h": sum(objective.current.totals[:, N_NONPOSITIVE_H].tolist()) / objective.n_rows / len(outputs),
         "damping": sum(each.damping for each in outputs) / len(outputs),
-        "searched": searched,
+        "searched": searched or first.shortened,
     }
-    return _descend(leaves, step, proposal)
+    return _descend(leaves, proposal)
 
 
 def _holds(
@@ -64,15 +68,16 @@ def _holds(
 
 
 def _correct(
-    leaves: Leaves, values: Array, failed: Proposal, outputs: Sequence[OutputRepair], *, one_factor: bool
+    leaves: Leaves, attempt: Attempt, outputs: Sequence[OutputRepair], *, one_factor: bool
 ) -> tuple[Array, list[OutputRepair]]:
     """Better values for a step that failed, and the outputs that it has shown to be rough."""
+    values, failed, open_to_search, _ = attempt
     before, after, assumed, found = failed.along.T.tolist()
     met = [end - start for start, end in zip(before, after, strict=True)]
     n_checked = sum(not each.held_back for each in outputs)
     doubted = [
         each
-        for each in outputs
+        for each in open_to_search
         if not each.held_back and (each.rough or n_checked == 1 or not _agree(found[each.index], assumed[each.index]))
     ]
     if failed.is_finite and not doubted and sum(met) > 0:  # the outputs only got in each other's way
@@ -106,9 +111,9 @@ def _search(leaves: Leaves, values: Array, outputs: Iterable[OutputRepair]) -> A
     return values
 
 
-def _descend(leaves: Leaves, step: Step, proposal: Proposal) -> tuple[Step, Proposal]:
+def _descend(leaves: Leaves, proposal: Proposal) -> tuple[Step, Proposal]:
     """Halve the step until the loss does not rise."""
-    objective, settings, share = leaves.objective, leaves.settings, 1.0
+    objective, settings, step, share = leaves.objective, leaves.settings, proposal.step, 1.0
     highest = objective.current.loss
     if leaves.in_bag is not None:  # a step fitted to a sample may cost the other rows what it gains
         highest += abs(float(leaves.fitted**2 @ leaves.split_H)) * settings.learning_rate / settings.subsample

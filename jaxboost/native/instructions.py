@@ -114,7 +114,9 @@ def count_at_most(_: Any, array: Any, index: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         half = ir.VectorType(ir.DoubleType(), COMPARED // 2)  # AVX2 is slow to gather more flags at once
         start = element_address(context, builder, signature, args, kind=ir.VectorType(ir.DoubleType(), COMPARED))
-        halves = (builder.load(builder.gep(builder.bitcast(start, half.as_pointer()), [_I32(at)]), align=8) for at in (0, 1))
+        halves = (
+            builder.load(builder.gep(builder.bitcast(start, half.as_pointer()), [_I32(at)]), align=8) for at in (0, 1)
+        )
         flags = (builder.fcmp_ordered("<=", floats, repeat(builder, args[2], half.count)) for floats in halves)
         return builder.add(*(builder.ctpop(_as_bits(builder, each)) for each in flags))
 

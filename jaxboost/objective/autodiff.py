@@ -6,10 +6,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxboost.objective.diagonals import diagonal_of
+
 Scalar = Callable[[jax.Array], jax.Array]
 Derivative = Callable[..., tuple[Any, ...]]
-
-FEW_OUTPUTS = 4
 
 
 def value(loss: Scalar, f: jax.Array) -> tuple[jax.Array]:
@@ -36,17 +36,11 @@ def probed(loss: Scalar, f: jax.Array, signs: jax.Array) -> tuple[jax.Array, ...
 
 
 def diagonal(loss: Scalar, f: jax.Array) -> tuple[jax.Array, ...]:
-    """L, g and h, the Hessian's diagonal, found one entry at a time so that no matrix is held."""
+    """L, g and h, the Hessian's diagonal."""
     if f.size == 1:
         return probed(loss, f, jnp.ones_like(f))
-    (level, g), hessian_times = jax.linearize(jax.value_and_grad(loss), f)
-
-    def entry(_: None, index: jax.Array) -> tuple[None, jax.Array]:
-        unit = (jnp.arange(f.size) == index).astype(f.dtype).reshape(f.shape)
-        return None, hessian_times(unit)[1].ravel()[index]
-
-    _, h = jax.lax.scan(entry, None, jnp.arange(f.size), unroll=f.size <= FEW_OUTPUTS)
-    return level, g, h.reshape(f.shape)
+    (level, g), change = jax.linearize(jax.value_and_grad(loss), f)
+    return level, g, diagonal_of(lambda direction: change(direction)[1], f)
 
 
 def full(loss: Scalar, f: jax.Array) -> tuple[jax.Array, ...]:

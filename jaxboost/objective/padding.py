@@ -6,7 +6,7 @@ mixes rows. An operation that is not known to be safe raises `CannotPad`.
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,8 +15,8 @@ import numpy as np
 from jax import export
 
 from jaxboost.devices.context import own_jax_settings
+from jaxboost.objective.replay import replay
 
-_CALLS = {"jit", "pjit", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
 # These move or pick entries without mixing them, provided that each ragged axis keeps its size.
 _REARRANGING = {
     "broadcast_in_dim", "concatenate", "dynamic_slice", "dynamic_update_slice", "iota", "pad", "reshape",
@@ -59,32 +59,19 @@ def padded_version(function: Callable[..., Any], rows: Any, *shared: Any) -> Cal
         raise CannotPad("needs the group's size as a Python number (write y.size for len(y))") from error
 
     def padded(length: jax.Array, rows: Any, *shared: Any) -> Any:
-        return _Replay(length, len(jax.tree.leaves(rows)[0])).run(traced, jax.tree.leaves((rows, *shared)))
+        return replay(traced, jax.tree.leaves((rows, *shared)), _Masking(length, len(jax.tree.leaves(rows)[0])).apply)
 
     with own_jax_settings():
         jax.eval_shape(padded, 1, rows, *shared)
     return padded
 
 
-class _Replay:
+class _Masking:
     def __init__(self, length: jax.Array, size: int) -> None:
         self.length, self.size = length, size
 
-    def run(self, closed: Any, arguments: Sequence[Any]) -> list[Any]:
-        jaxpr = getattr(closed, "jaxpr", closed)
-        known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*getattr(closed, "consts", ()), *arguments], strict=True))
-
-        def read(variables: Sequence[Any]) -> list[Any]:
-            return [variable.val if hasattr(variable, "val") else known[variable] for variable in variables]
-
-        for equation in jaxpr.eqns:
-            known.update(zip(equation.outvars, self._apply(equation, read(equation.invars)), strict=True))
-        return read(jaxpr.outvars)
-
-    def _apply(self, equation: Any, operands: list[Any]) -> list[Any]:
+    def apply(self, equation: Any, operands: list[Any]) -> list[Any]:
         name, params = equation.primitive.name, dict(equation.params)
-        if name in _CALLS:
-            return self.run(params["call_jaxpr"] if "call_jaxpr" in params else params["jaxpr"], operands)
         if name == "dim_as_value":
             return [jnp.asarray(_evaluate(params["dim"], self.length), equation.outvars[0].aval.dtype)]
         ragged = [_ragged_axes(variable, name) for variable in (*equation.invars, *equation.outvars)]

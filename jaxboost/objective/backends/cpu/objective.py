@@ -11,6 +11,7 @@ from jaxboost.data.dataset import Targets
 from jaxboost.objective import autodiff
 from jaxboost.objective.backends.cpu import passes
 from jaxboost.objective.backends.cpu.scores import Scores
+from jaxboost.objective.diagonals import FEW_OUTPUTS
 from jaxboost.objective.loss import Loss
 from jaxboost.objective.objective import FIRST_ROWS, SAMPLE_ROWS, Objective, Proposal, Step
 from jaxboost.objective.terms import N_SUMS
@@ -143,7 +144,7 @@ class CpuObjective(Scores, Objective):
     def _for_output(self, step: Step, output: int, chunk: int) -> tuple[Array, ...]:
         """L, g and h of one output after a step."""
         moved = self._tried(step, chunk)
-        if self.n_outputs <= autodiff.FEW_OUTPUTS or self.loss.scope != "row":  # not worth another compilation
+        if self.n_outputs <= FEW_OUTPUTS or self.loss.scope != "row":  # not worth another compilation
             losses, g, h = self.form.for_training(chunk, moved, self.params)
             return losses, g[output], h[output]
         unit = 1.0 * (np.arange(self.n_outputs) == output)
