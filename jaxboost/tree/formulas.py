@@ -11,7 +11,7 @@ from jaxboost.native.jit import formula, where
 
 Limits = tuple[Any, Any, Any] | None
 
-_LEAST_CURVATURE = 1e-150
+LEAST_CURVATURE = 1e-150
 
 
 @formula
@@ -28,7 +28,7 @@ def _leaf_fraction(G: Any, H: Any, reg_lambda: Any, limits: Limits) -> tuple[Any
     if limits is not None:
         reg_alpha, low, high = limits
         pull = (pull + clip(G, -reg_alpha, reg_alpha)) * (curvature > 0)
-        curvature = clip(curvature, _LEAST_CURVATURE, math.inf)
+        curvature = clip(curvature, LEAST_CURVATURE, math.inf)
         pull = clip(pull, low * curvature, high * curvature)
     return pull, curvature
 

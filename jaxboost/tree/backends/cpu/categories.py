@@ -1,9 +1,12 @@
 """Ordering a node's categories, so that the numeric scan can split them."""
 
+import numpy as np
+
 from jaxboost.arrays import Array
 from jaxboost.native.instructions import never_inline, signed
 from jaxboost.native.jit import inline, subroutine
 from jaxboost.tree.backends.cpu.workspace import Scratch
+from jaxboost.tree.formulas import clip
 from jaxboost.tree.growth import Growth
 from jaxboost.tree.splits import NEARLY, category_key
 
@@ -35,7 +38,7 @@ def sort_categories(growth: Growth, histogram: Array, start: int, n_bins: int, s
             widest = spread
             for code in order:
                 keys[code] = trial[code]
-    _shell_sort(order, keys)
+    _bucket_sort(order, keys, scratch.floats[1].view(np.uint32), scratch.floats[2].view(np.uint32))
     for output in range(len(histogram)):
         running, G, H = scratch.floats[3 + output], 0.0, 0.0
         for position in range(len(order)):
@@ -53,8 +56,34 @@ def _own_sums(cells: Array, code: int) -> tuple[float, float]:
 
 
 @inline
+def _bucket_sort(order: Array, keys: Array, ends: Array, unsorted: Array) -> None:
+    """Deal the bins into equal ranges of the key, and sort each. NumPy's sorts allocate, which these kernels cannot."""
+    low, high, n_buckets = np.inf, -np.inf, len(order) // 2 + 1
+    for position, code in enumerate(order):
+        low, high = min(low, keys[code]), max(high, keys[code])
+        unsorted[position] = code
+    per_key = n_buckets / (high - low)
+    for bucket in range(n_buckets + 1):
+        ends[bucket] = 0
+    for code in order:
+        ends[_bucket_of(keys[code], low, per_key, n_buckets) + 1] += 1
+    for bucket in range(n_buckets):
+        ends[bucket + 1] += ends[bucket]
+    for code in unsorted[: len(order)]:
+        bucket = _bucket_of(keys[code], low, per_key, n_buckets)
+        order[ends[bucket]] = code
+        ends[bucket] += 1
+    for bucket in range(n_buckets):
+        _shell_sort(order[ends[bucket - 1] if bucket else 0 : ends[bucket]], keys)
+
+
+@inline
+def _bucket_of(key: float, low: float, per_key: float, n_buckets: int) -> int:
+    return int(clip((key - low) * per_key, 0.0, n_buckets - 1.0))  # NaN, if all keys are equal, becomes 0
+
+
+@inline
 def _shell_sort(order: Array, keys: Array) -> None:
-    """Sort in place; NumPy's sorts allocate, which these kernels cannot."""
     gap = len(order)
     while gap > 1:
         gap = gap // 3 + 1 if gap > 2 else 1

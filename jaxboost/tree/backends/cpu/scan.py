@@ -11,7 +11,7 @@ from jaxboost.tree.backends.cpu.categories import sort_categories
 from jaxboost.tree.backends.cpu.contour import contour_below, lies_outside
 from jaxboost.tree.backends.cpu.layout import Layout
 from jaxboost.tree.backends.cpu.workspace import Scratch
-from jaxboost.tree.formulas import Limits, split_gain
+from jaxboost.tree.formulas import LEAST_CURVATURE, Limits, split_gain
 from jaxboost.tree.growth import Growth, node_limits
 from jaxboost.tree.splits import CUT_BITS, obeys, rank_of, record_split, rounding_error, selection_bias
 
@@ -57,11 +57,14 @@ def scan_column(
             least_gain += rounding_error(G, H, own.reg_lambda, limits)
             scan = _Scan(G, H, own.reg_lambda, own.cover_per_h, min_cover, cover, least_gain, handicap)
             moved = (0.0, 0.0) if missing_left else (cells[0], cells[1])
-            if len(histogram) > 1 or direction or limits != (0.0, -np.inf, np.inf):
-                extras = direction, output > 0, scratch.floats[0], scratch.floats[1]
-                key = _best_cut(cells, n_cuts, moved, scan, limits, extras)
-            else:
+            is_free = not direction and limits == (0.0, -np.inf, np.inf)
+            extras = direction, output > 0, scratch.floats[0], scratch.floats[1]
+            if is_free and len(histogram) == 1:
                 key = _best_promising_cut(best.rank, cells, n_cuts, moved, scan)
+            elif is_free and own.reg_lambda > LEAST_CURVATURE and not growth.state[0].has_negative_h:
+                key = _best_cut(cells, n_cuts, moved, scan, None, extras)
+            else:
+                key = _best_cut(cells, n_cuts, moved, scan, limits, extras)
         if key & ~CUT_BITS > best.rank:
             best.rank, best.cut = key & ~CUT_BITS, ~key & CUT_BITS
             best.column, best.missing_left = column, missing_left
