@@ -33,6 +33,7 @@ CASES = {
     **{
         f"{n:,} × 28, {loss}": ((n, 28), {"loss": loss}) for loss in ("absolute", "quantile") for n in (20_000, 200_000)
     },
+    "10,000 × 16, 100 classes": ((10_000, 16), {"loss": "softmax"}),
     "50,000 × 100, 90% zeros": ((50_000, 100, 0.1), {}),
     "30,000 × 2,000, 99% zeros": ((30_000, 2000, 0.01), {}),
     "spam, array": ("spam", {}),
@@ -61,6 +62,7 @@ def build(case, folder):
         n_train, generate = source[0], synthetic if len(source) == 2 else mostly_zeros
         X, y = generate(n_train + TEST_ROWS, *source[1:])
         y = y if "loss" in options else (y > 0.6).astype(float)
+        y = np.digitize(y, np.percentile(y, range(1, 100))) if options.get("loss") == "softmax" else y
     test = X[n_train:], y[n_train:]
     if extras:
         options |= {"weights": rng.uniform(0.5, 1.5, n_train), "subsample": 0.8, "validation": test}

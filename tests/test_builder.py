@@ -1,9 +1,10 @@
 """The tree builder on each backend, against a naive one and against XGBoost."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
-from examples import UNREGULARISED, assert_same_model, half_squared, log_loss, regression
+from examples import ONE_STEP, UNREGULARISED, assert_same_model, half_squared, log_loss, regression
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference_builder import Reference
@@ -245,3 +246,16 @@ def test_skipping_unpromising_cuts_loses_no_split(seed, mean, decades, reg_lambd
     # Under a limit, even one that never binds, every cut is ranked.
     trees = jb.fit_tree(X, g, h, **chosen), jb.fit_tree(X, g, h, max_delta_step=1e30, **chosen)
     np.testing.assert_array_equal(*(tree.predict(X) for tree in trees))
+
+
+@pytest.mark.parametrize("tail", [1, 30], ids=["heavy tails", "light tails"])
+def test_many_categories_are_split_at_the_best_point_of_their_order(rng, tail):
+    effects = rng.standard_t(tail, 1000).round(2)
+    codes = np.repeat(np.arange(1000), 20)
+    X = pd.DataFrame({"code": pd.Categorical(codes)})
+    model = jb.train(half_squared, X, effects[codes], max_bin=2000, intercept=0, **ONE_STEP | {"max_depth": 1})
+    errors = [
+        sum(side.var() * len(side) for side in (effects[effects <= cut], effects[effects > cut]))
+        for cut in np.unique(effects)[:-1]
+    ]
+    assert np.sum((model.predict(X) - effects[codes]) ** 2) / 20 == pytest.approx(min(errors))

@@ -90,3 +90,31 @@ def test_a_resumed_fit_keeps_the_reach():
     first = fit(n_estimators=1)
     assert first.method_state["reach"][-1].any()
     assert_same_model(fit(n_estimators=2, init_model=first), fit(n_estimators=3))
+
+
+@pytest.mark.parametrize("learning_rate", [0.1, 0.5])
+def test_rare_classes_take_no_leap(learning_rate):
+    """Their first Newton leaves are in the hundreds, and a softmax saturates within ten."""
+    X, y = uneven_classes(12, 8000, 2)
+    model = jb.train(jb.losses.softmax(12), X, y, n_estimators=10, learning_rate=learning_rate)
+    assert max(np.abs(tree.values).max() for tree in model.trees) < 8
+    assert (model.history["step_share"] == 1).all()
+
+
+def test_a_quadratic_loss_keeps_its_newton_steps(rng):
+    X, y = rng.normal(size=(500, 4)), rng.standard_cauchy((500, K))
+    fit = partial(jb.train, jb.losses.multi_squared(K), X, y, n_estimators=15, reg_lambda=1, min_child_weight=1)
+    assert_same_model(fit(), fit(method="newton"))
+
+
+@pytest.mark.parametrize("factor", [2.0**-200, 2.0**200])
+def test_the_reach_does_not_depend_on_the_scale_of_the_loss(factor):
+    X, y = uneven_classes(12, 2000, 2)
+
+    def fit(factor):
+        loss = jb.Loss(lambda y, f: factor * (jax.nn.logsumexp(f) - f[y]), n_outputs=12, target="class")
+        return jb.train(loss, X, y, n_estimators=5)
+
+    scaled = fit(factor)
+    assert scaled.method_state["reach"].any()
+    np.testing.assert_allclose(scaled.predict(X), fit(1.0).predict(X), atol=1e-8)

@@ -1,7 +1,7 @@
 """A trust region for a loss with many outputs.
 
-Searching one output evaluates all of them, so searching each takes quadratic time. Instead, an output whose step
-meets too much curvature gets a *reach*: a limit on its leaves, which shrinks until the step holds and then grows back.
+Searching one output evaluates all of them, so searching each takes quadratic time. Instead, once a step meets too much
+curvature, the outputs get a *reach*: a limit on their leaves, which shrinks until the step holds and then grows back.
 """
 
 from collections.abc import Sequence
@@ -15,9 +15,10 @@ from jaxboost.boosting.leaves import Leaves
 from jaxboost.boosting.repair import AGREEMENT, OutputRepair
 from jaxboost.objective.objective import Proposal
 
-_TOO_CURVED = 2.0  # times the curvature that h promised
-_SHORTER, _LONGER = 0.5, 1.2
-_MAX_ATTEMPTS = 6
+_TOO_CURVED = 3.0  # times the curvature that h promised
+_MODEST = 0.3  # of the slope: a step that uses up less is never too long
+_SHORTER, _LONGER, _HEADROOM = 0.4, 1.1, 2.0
+_MAX_ATTEMPTS = 10
 
 
 class Attempt(NamedTuple):
@@ -31,29 +32,39 @@ class Attempt(NamedTuple):
 
 def attempt_within_reach(leaves: Leaves, values: Array, outputs: Sequence[OutputRepair]) -> Attempt:
     """Cut the values down until no smooth output overreaches, and remember the limits."""
-    # An output that was flat before it ever overreached needs the blur, which only a search can start.
+    # An output that is flat before it has a reach needs the blur, which only a search can start.
     is_smooth = np.array([not (each.rough or each.held_back or (each.flat and not each.reach)) for each in outputs])
     reach = np.array([each.reach or np.inf for each in outputs])
+    may_shrink, had_reach = is_smooth.copy(), np.isfinite(reach)
     for n_failures in range(_MAX_ATTEMPTS):
+        if n_failures:  # a proposal is measured against g and h, which the last one replaced
+            leaves.objective.refresh()
+            for each in outputs:
+                each.damp()
         limits = reach[leaves.output] / leaves.settings.learning_rate
         values = values.clip(-limits, limits)
         proposal = leaves.objective.propose(leaves.step(values))
-        longest, failed = np.abs(proposal.step.values).max(axis=1), is_smooth & _overreached(proposal)
+        longest, failed = np.abs(proposal.step.values).max(axis=1), may_shrink & _overreached(proposal)
         if not failed.any():
             break
         reach[failed] = _SHORTER * longest[failed]
-        if n_failures == 0:
+        may_shrink &= ~(failed & had_reach)  # what still fails after one cut is the other outputs' doing
+        if not n_failures:
             for each, (*_, assumed, found) in zip(outputs, proposal.along.tolist(), strict=True):
                 each.note_growth(found, assumed)
-    reach[~failed & (_LONGER * longest > reach)] *= _LONGER
-    for each, limit in zip(outputs, np.nan_to_num(reach, posinf=0.0).tolist(), strict=True):
-        each.reach = limit
+    if np.isfinite(reach).any():
+        reach[~failed & (_LONGER * longest > reach)] *= _LONGER
+        reach = np.where(np.isfinite(reach), reach, _HEADROOM * longest * is_smooth)
+        for each, limit in zip(outputs, reach.tolist(), strict=True):
+            each.reach = limit
     return Attempt(values, proposal, list(compress(outputs, failed | ~is_smooth)), n_failures > 0)
 
 
 def _overreached(proposal: Proposal) -> Array:
-    """The outputs that met too much curvature, unless their own h held and the others are to blame."""
+    """The outputs that met more curvature than h promised, or than the two ends of the step show."""
     before, after, assumed, found = proposal.along.T
     with np.errstate(all="ignore"):  # what is not finite counts as too much
-        own_h_held = (assumed <= AGREEMENT * found) & (found <= AGREEMENT * assumed)
-        return ~(own_h_held | (assumed == 0) | (after - before <= _TOO_CURVED * assumed))
+        expected = np.minimum(_TOO_CURVED * assumed, AGREEMENT * (assumed + found) / 2)
+        holds = after - before <= np.fmax(expected, _MODEST * np.abs(before))
+        is_quadratic = np.isclose(found, assumed, rtol=0.01, atol=0)  # then only the other outputs can be to blame
+    return ~(holds | is_quadratic | (assumed == 0))

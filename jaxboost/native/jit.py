@@ -87,7 +87,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, compiling: Any) -> None:
         if compiling.data["dispatcher"] is self._function:
             logging.getLogger("jaxboost").warning(
-                "jaxboost is compiling its tree builder for this machine. This takes about 20 seconds, once."
+                "jaxboost is compiling its tree builder for this machine. This takes about half a minute, once."
             )
 
     def on_end(self, compiling: Any) -> None:

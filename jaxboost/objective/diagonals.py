@@ -55,10 +55,10 @@ class _Sums:
         return self._combine(result if isinstance(result, _Linear) else {})
 
     def _follow(self, equation: Any, operands: list[Any]) -> list[Any]:
-        name, result = equation.primitive.name, equation.outvars[0].aval
+        name = equation.primitive.name
         if name not in _ENTRYWISE | _POOLING | _SPREADING:
             raise _TooMixed
-        linear = [each for each in operands if isinstance(each, _Linear)]
+        linear, result = [each for each in operands if isinstance(each, _Linear)], equation.outvars[0].aval
         keys = sorted(set().union(*linear))
         if not keys:
             return [equation.primitive.bind(*operands, **equation.params)]
