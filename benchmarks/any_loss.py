@@ -181,7 +181,7 @@ def seeds_for(folder, table, first):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", required=True, help="the folder of Parquet files")
-    parser.add_argument("--first-seed", type=int, default=400, help="of the splits")
+    parser.add_argument("--first-seed", type=int, default=800, help="of the splits")
     parser.add_argument("--cache", help="a folder in which to keep the peers' results")
     options = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
