@@ -30,6 +30,11 @@ def standard_size(n_rows: int) -> int:
     return -(-n_rows // step) * step
 
 
+def power_of_two_below(count: int) -> int:
+    """Round down, but not below one."""
+    return 1 << max(count.bit_length() - 1, 0)
+
+
 def power_of_four(count: int) -> int:
     """Round up, for a size that changes during a fit."""
     return 4 ** -(-max(count - 1, 0).bit_length() // 2)

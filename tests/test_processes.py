@@ -91,10 +91,11 @@ def test_memory_does_not_grow_with_rounds():
 
 @pytest.mark.skipif("NUMBA_BOUNDSCHECK" not in os.environ, reason="for `make test-bounds`")
 def test_bounds_are_really_checked():
+    from jaxboost.native.threads import crew
     from jaxboost.objective.backends.cpu import passes
 
     with pytest.raises(IndexError):
-        passes.weighted_sum(np.zeros(1), np.zeros(2))
+        passes.sum_losses(np.zeros(1), np.zeros(2), np.zeros((1, 1)), crew().team(1))
 
 
 def test_kernels_run_where_nothing_can_be_cached(tmp_path):

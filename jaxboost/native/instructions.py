@@ -13,6 +13,8 @@ from numba.extending import intrinsic, models, register_model
 
 _I32 = ir.IntType(32)
 STRETCH, DEALT, COMPARED = 32, 8, 16  # elements that each vector operation takes
+LINE = 8  # 64-bit numbers in a cache line
+N_LANES = 16  # floats: several registers' worth, so that the steps of a long formula overlap
 # For each pattern of bits, the lanes in an order that puts those of the set bits first.
 _PACKINGS = bytes(lane for bits in range(2**DEALT) for lane in sorted(range(DEALT), key=lambda at: ~bits >> at & 1))
 
@@ -51,16 +53,22 @@ def element_address(context: Any, builder: Any, signature: Any, args: Any, at: i
     return address if kind is None else builder.bitcast(address, kind.as_pointer())
 
 
-@intrinsic
-def copy_stretch(_: Any, target: Any, target_index: Any, source: Any, source_index: Any) -> Any:
-    """Copy `STRETCH` neighbouring integers as one vector."""
+def _vector_copy(count: int) -> Any:
+    @intrinsic
+    def copy(_: Any, target: Any, target_index: Any, source: Any, source_index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            vector = ir.VectorType(context.get_value_type(source.dtype), count)
+            to, of = (element_address(context, builder, signature, args, at, vector) for at in (0, 2))
+            builder.store(builder.load(of, align=1), to, align=1)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = ir.VectorType(ir.IntType(source.dtype.bitwidth), STRETCH)
-        to, of = (element_address(context, builder, signature, args, at, vector) for at in (0, 2))
-        builder.store(builder.load(of, align=1), to, align=1)
+        return types.void(target, target_index, source, source_index), emit
 
-    return types.void(target, target_index, source, source_index), emit
+    return copy
+
+
+# Each takes (target, index, source, index), and copies so many neighbouring elements as one vector.
+copy_stretch = _vector_copy(STRETCH)
+copy_lanes = _vector_copy(N_LANES)
 
 
 @intrinsic
@@ -133,17 +141,23 @@ def _as_bits(builder: Any, flags: Any) -> Any:
     return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64))
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start loading `array[index]` into the second-level cache."""
+def _prefetcher(to_write: bool) -> Any:
+    @intrinsic
+    def fetch(_: Any, array: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            address = element_address(context, builder, signature, args, kind=ir.IntType(8))
+            kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+            function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+            builder.call(function, [address, _I32(int(to_write)), _I32(2), _I32(1)])  # at level two, as data
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = element_address(context, builder, signature, args, kind=ir.IntType(8))
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(function, [address, _I32(0), _I32(2), _I32(1)])  # to read, at level two, as data
+        return types.void(array, index), emit
 
-    return types.void(array, index), emit
+    return fetch
+
+
+# Each takes (array, index), and starts to load that element. The second takes it from other cores' caches too.
+prefetch = _prefetcher(to_write=False)
+prefetch_to_write = _prefetcher(to_write=True)
 
 
 @intrinsic
@@ -195,6 +209,6 @@ def atomic_load(_: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = element_address(context, builder, signature, args)
-        return builder.load_atomic(address, "acquire", 8, typ=ir.IntType(64))
+        return builder.load_atomic(address, "seq_cst", 8, typ=ir.IntType(64))
 
     return types.int64(array, index), emit

@@ -16,7 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def _source_digest() -> str:
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    compiled = b"".join(text for text in sources if b"jaxboost.native.jit" in text or b"numba" in text)
+    compiled = b"".join(text for text in sources if b"jaxboost.native" in text or b"numba" in text)
     return hashlib.sha256(compiled + str(numba.config.BOUNDSCHECK).encode()).hexdigest()[:8]
 
 

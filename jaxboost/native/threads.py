@@ -9,10 +9,13 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, partial
+from itertools import count
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+
+from jaxboost.native.sharing import N_THREADS, TICKET, Team, board_size, stand_by
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,18 +31,30 @@ class Crew(threading.local):
 
     Attributes
     ----------
-    n_calls : array, shape (1,)
-        Counts the calls to `start`. A job that spins must return when this changes.
+    is_mapping : bool
+        Whether this thread is inside a `thread_map`, whose threads have work of their own.
     """
 
     def __init__(self) -> None:
-        self.n_calls = np.zeros(1, np.int64)
         self._helpers: dict[int, ThreadPoolExecutor] = defaultdict(partial(ThreadPoolExecutor, 1, "jaxboost"))
+        self._board, self._own_board = (np.zeros(board_size(n_threads), np.int64) for n_threads in (MAX_THREADS, 1))
+        self._own_board[N_THREADS], self._tickets = 1, count(1)
+        self.is_mapping = False
 
-    def start(self, job: Callable[[int], Any], n_threads: int) -> list[Future[Any]]:
-        """Start `job(thread)` on threads 1 to `n_threads - 1`."""
-        self.n_calls[0] += 1
+    def start(self, job: Callable[[int], Any], n_threads: int, ticket: int = 0) -> list[Future[Any]]:
+        """Start `job(thread)` on threads 1 to `n_threads - 1`, which stop standing by for it."""
+        self._board[TICKET] = ticket
         return [self._helpers[thread].submit(job, thread) for thread in range(1, n_threads)]
+
+    def team(self, n_threads: int) -> Team:
+        """The last argument for a kernel that shares its work; see sharing.py."""
+        if n_threads == 1 or self.is_mapping:
+            return self._own_board, 0
+        board = self._board
+        if not board.item(TICKET) or board.item(N_THREADS) != n_threads:
+            board[N_THREADS], ticket = n_threads, next(self._tickets)
+            self.start(partial(stand_by, board, ticket), n_threads, ticket)
+        return board, 0
 
 
 @cache
@@ -67,8 +82,13 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item], n_thre
     waiting = iter(range(len(items)))
 
     def work(_: int) -> None:
-        for index in waiting:
-            results[index] = function(items[index])
+        own = crew()
+        was_mapping, own.is_mapping = own.is_mapping, True
+        try:
+            for index in waiting:
+                results[index] = function(items[index])
+        finally:
+            own.is_mapping = was_mapping
 
     helpers = crew().start(work, min(n_threads, len(items)))
     try:

@@ -7,19 +7,23 @@ identical lambda. Here each fit traces the loss afresh, and the trace itself is 
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from jaxboost.devices.context import own_jax_settings
+from jaxboost.objective.tape.playing import Tape
+from jaxboost.objective.tape.recording import record
 from jaxboost.objective.tracing import printed_key
+
+Program = TypeVar("Program")
 
 _MAX_REMEMBERED = 512
 _OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
 _ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-_programs: OrderedDict[Hashable, Callable[..., Any]] = OrderedDict()
+_programs: OrderedDict[Hashable, Any] = OrderedDict()
 _lock = threading.RLock()
 
 
@@ -32,16 +36,32 @@ def compile_for(
     """
 
     def look_up_by_trace() -> Callable[..., Any]:
-        with own_jax_settings():
-            jaxpr = jax.make_jaxpr(lambda *args: function(*args))(*args)
+        jaxpr = _trace(function, *args)
         return _remembered((printed_key(jaxpr), one_thread), lambda: _program(jaxpr, one_thread))
 
     if known_as is None:
         return look_up_by_trace()
-    return _remembered((known_as, *((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(args))), look_up_by_trace)
+    return _remembered((known_as, *_kinds(args)), look_up_by_trace)
 
 
-def _remembered(key: Hashable, make: Callable[[], Callable[..., Any]]) -> Callable[..., Any]:
+def record_for(function: Callable[..., Any], uniform: Any, row: Any, known_as: Hashable) -> Tape | None:
+    """The tape of `function(uniform, row)`, for arguments like these, if it has one. `known_as` must determine it."""
+    return _remembered(
+        (Tape, known_as, *_kinds((uniform, row))),
+        lambda: record(_trace(function, uniform, row), len(jax.tree.leaves(uniform))),
+    )
+
+
+def _trace(function: Callable[..., Any], *args: Any) -> Any:
+    with own_jax_settings():
+        return jax.make_jaxpr(lambda *args: function(*args))(*args)
+
+
+def _kinds(args: Any) -> list[Hashable]:
+    return [(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(args)]
+
+
+def _remembered(key: Hashable, make: Callable[[], Program]) -> Program:
     with _lock:
         program = _programs[key] = _programs.pop(key) if key in _programs else make()
         if len(_programs) > _MAX_REMEMBERED:

@@ -41,10 +41,10 @@ class CoupledForm(Form):
     """One chunk holds every row. A group's loss is reported as equal shares on its rows."""
 
     def __init__(self, loss: Loss, targets: Targets, n_threads: int) -> None:
-        super().__init__(loss, targets, len(targets.y))
+        super().__init__(loss, targets, len(targets.y), n_threads)
         groups = np.zeros(self.n_rows, np.int64) if targets.groups is None else targets.groups
         self._order, self._sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
-        self._starts, self._n_threads = np.cumsum(self._sizes) - self._sizes, n_threads
+        self._starts = np.cumsum(self._sizes) - self._sizes
         self._check_weights(targets, groups)
         self._inputs = inputs_of(loss, targets)
         self._signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.n_rows, loss.n_outputs))
@@ -120,7 +120,7 @@ class CoupledForm(Form):
             rows = scores.T[stack.rows], stack.inputs, direction[stack.rows]
             return stack, self._call((key, stack.rows.shape), function, np.maximum(stack.lengths, 1), rows, params)
 
-        return thread_map(evaluate, self._stacks[pad], self._n_threads)
+        return thread_map(evaluate, self._stacks[pad], self.n_threads)
 
     def _compile(self, key: Hashable, function: Callable[..., Any], args: Any) -> Callable[..., list[Array]]:
         return compile_for(function, *args, one_thread=self.loss.scope != "batch")

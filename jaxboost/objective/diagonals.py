@@ -4,15 +4,17 @@ In general that takes K products. But most losses mix their outputs only through
 their Hessian is then a diagonal plus a few outer products. One pass over the map's operations finds those.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxboost.objective.replay import replay
 
-LinearMap = Callable[[jax.Array], jax.Array]
+LinearMap = Callable[[Any], jax.Array]
 
 FEW_OUTPUTS = 4
 _MAX_SUMS = 12
@@ -24,16 +26,15 @@ _OWN = -1
 
 def diagonal_of(times: LinearMap, like: jax.Array) -> jax.Array:
     """The diagonal of `times`, which maps arrays shaped like `like`, (K,), to the same shape."""
-    if like.size > FEW_OUTPUTS:
-        try:
-            return _Sums(like).diagonal_of(times)
-        except _TooMixed:
-            pass
+    if like.size <= FEW_OUTPUTS:
+        return jnp.stack([times(unit)[index] for index, unit in enumerate(np.eye(like.size, dtype=like.dtype))])
+    with contextlib.suppress(_TooMixed):
+        return _Sums(like).diagonal_of(times)
 
     def entry(_: None, index: jax.Array) -> tuple[None, jax.Array]:
         return None, times((jnp.arange(like.size) == index).astype(like.dtype))[index]
 
-    return jax.lax.scan(entry, None, jnp.arange(like.size), unroll=like.size <= FEW_OUTPUTS)[1]
+    return jax.lax.scan(entry, None, jnp.arange(like.size))[1]
 
 
 class _TooMixed(Exception):

@@ -5,8 +5,8 @@ Scores come as chunks of shape (n_outputs, chunk_size). Results have the rows on
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
-from functools import partial
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -14,27 +14,43 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from jaxboost.arrays import Array, aligned_zeros, standard_size
+from jaxboost.arrays import Array, aligned_zeros, power_of_two_below, standard_size
 from jaxboost.data.dataset import Targets
+from jaxboost.native.sharing import Team
+from jaxboost.native.threads import crew
 from jaxboost.objective import autodiff
 from jaxboost.objective.calling import Inputs, inputs_of
-from jaxboost.objective.compiling import compile_for
+from jaxboost.objective.compiling import compile_for, record_for
 from jaxboost.objective.loss import Loss
+from jaxboost.objective.tape.playing import Tape
+from jaxboost.objective.tape.recording import LARGEST_INTEGER
 from jaxboost.objective.tracing import TracedLoss, one_row
 
 Params = Mapping[str, Array]
 
 # Larger results would make XLA fetch fresh memory pages on every call.
 _CHUNK_VALUES = 2**16
+_PART_VALUES, _PART_ROWS, _MOST_PARTS = 2048, 512, 16
 
 
 class Form(ABC):
-    """A loss bound to its rows. `weights` holds an array for each chunk, without its padding."""
+    """A loss bound to its rows.
+
+    Attributes
+    ----------
+    weights : list of arrays
+        One for each chunk, without its padding.
+    n_parts : int
+        How many parts of a chunk a kernel's threads share. Like the chunks, they do not depend on the threads.
+    """
 
     _example: tuple[Array, Inputs]  # f and the inputs of one row, group or batch
 
-    def __init__(self, loss: Loss, targets: Targets, chunk_size: int) -> None:
-        self.loss, self.n_rows, self.chunk_size = loss, len(targets.y), chunk_size
+    def __init__(self, loss: Loss, targets: Targets, chunk_size: int, n_threads: int) -> None:
+        self.loss, self.n_rows, self.chunk_size, self.n_threads = loss, len(targets.y), chunk_size, n_threads
+        self.n_parts = power_of_two_below(
+            min(chunk_size * loss.n_outputs // _PART_VALUES, chunk_size // _PART_ROWS, _MOST_PARTS)
+        )
         self.chunks = [
             slice(start, min(start + chunk_size, self.n_rows)) for start in range(0, self.n_rows, chunk_size)
         ]
@@ -50,11 +66,20 @@ class Form(ABC):
     def run(
         self, derivative: autodiff.Derivative, chunk: int, scores: Array, params: Params, *directions: Array
     ) -> list[Array]:
-        """Apply a function from `autodiff` to one chunk. A direction is shaped like the scores, or like one row's."""
+        """Apply a function from `autodiff` to one chunk. Directions are all shaped like the scores, or like f."""
 
     @abstractmethod
     def by_params(self, chunk: int, scores: Array, params: Params) -> list[Array]:
         """The chunk's weighted loss, with its gradient and Hessian in the flattened parameters."""
+
+    @property
+    def uses_xla(self) -> bool:
+        """Whether XLA has been needed. Unlike a kernel, it cannot share a chunk between threads."""
+        return bool(self._compiled)
+
+    def team(self) -> Team:
+        """The threads for a kernel that works on a chunk."""
+        return crew().team(self.n_threads if self.n_parts > 1 else 1)
 
     def for_training(self, chunk: int, scores: Array, params: Params) -> list[Array]:
         """L, g and the h that trees are grown on."""
@@ -85,13 +110,14 @@ def in_params(total: Callable[[Params], jax.Array], params: Params) -> tuple[jax
 class RowForm(Form):
     """Independent rows, in chunks of a few standard sizes."""
 
-    def __init__(self, loss: Loss, targets: Targets) -> None:
+    def __init__(self, loss: Loss, targets: Targets, n_threads: int) -> None:
         n_rows, largest = len(targets.y), max(standard_size(1), _CHUNK_VALUES // loss.n_outputs)
         n_chunks = 1 if n_rows <= largest else 2 * -(-n_rows // (2 * largest))
-        super().__init__(loss, targets, standard_size(-(-n_rows // n_chunks)))
+        super().__init__(loss, targets, standard_size(-(-n_rows // n_chunks)), n_threads)
         inputs = inputs_of(loss, targets)
         self._inputs = [jax.tree.map(partial(self._padded, rows), inputs) for rows in self.chunks]
         self._example = one_row(loss, inputs)
+        self._tapes: dict[Hashable, Tape | None] = {}
 
     def _padded(self, rows: slice, column: Array) -> Array:
         """Padding repeats the chunk's first row, so that it is as valid as any."""
@@ -106,11 +132,43 @@ class RowForm(Form):
     def run(
         self, derivative: autodiff.Derivative, chunk: int, scores: Array, params: Params, *directions: Array
     ) -> list[Array]:
-        def evaluate(params: Params, *rows: Any) -> Any:
-            return on_rows(self.traced(params), derivative, params, *rows)
-
         key = derivative, *(direction.ndim for direction in directions)
-        return self._call(key, evaluate, params, scores, self._inputs[chunk], *directions)
+        if key not in self._tapes:
+            self._tapes[key] = self._record(derivative, params, directions)
+        if (tape := self._tapes[key]) is None:
+
+            def evaluate(params: Params, *rows: Any) -> Any:
+                return on_rows(self.traced(params), derivative, params, *rows)
+
+            return self._call(key, evaluate, params, scores, self._inputs[chunk], *directions)
+        shared, by_row = _by_kind(directions)
+        uniform = [params[name] for name in sorted(params)] + shared
+        scores = np.vstack([scores, *by_row]) if by_row else scores
+        return tape.play(uniform, scores, self._columns[chunk], self.n_parts, self.team())
+
+    def _record(self, derivative: autodiff.Derivative, params: Params, directions: Sequence[Array]) -> Tape | None:
+        integers = (column for column in jax.tree.leaves(self._inputs) if column.dtype == np.int64)
+        if any(column.max() >= LARGEST_INTEGER or column.min() <= -LARGEST_INTEGER for column in integers):
+            return None
+        traced, f = self.traced(params), np.zeros(self.loss.n_outputs)
+        shared, by_row = ([f] * len(kind) for kind in _by_kind(directions))
+
+        def evaluate(uniform: Any, row: Any) -> Any:
+            (params, shared), (f, by_row, inputs) = uniform, row
+            return on_row(traced, derivative, params, f, inputs, *shared, *by_row)
+
+        row = f, by_row, self._example[1]
+        return record_for(evaluate, (dict(params), shared), row, known_as=(traced, derivative, len(shared)))
+
+    @cached_property
+    def _columns(self) -> list[Array]:
+        """Each chunk's inputs as a tape takes them, shape (n_numbers, chunk_size)."""
+
+        def join(inputs: Inputs) -> Array:
+            first, *others = (column.reshape(self.chunk_size, -1).T for column in jax.tree.leaves(inputs))
+            return np.require(np.vstack([first, *others]) if others else first, np.float64, ["C", "W"])
+
+        return list(map(join, self._inputs))
 
     def by_params(self, chunk: int, scores: Array, params: Params) -> list[Array]:
         def differentiate(params: Params, weights: Any, *rows: Any) -> Any:
@@ -124,13 +182,20 @@ class RowForm(Form):
         return compile_for(function, *args, known_as=(self.traced(args[0]), key))
 
 
+def _by_kind(directions: Sequence[Array]) -> tuple[list[Array], list[Array]]:
+    return [each for each in directions if each.ndim == 1], [each for each in directions if each.ndim == 2]
+
+
+def on_row(
+    loss: TracedLoss, derivative: autodiff.Derivative, params: Params, f: Any, inputs: Inputs, *directions: Any
+) -> Any:
+    """Apply a function from `autodiff` to one row, whose f has shape (n_outputs,)."""
+    return derivative(lambda f: loss(jnp.squeeze(f), inputs, params), f, *directions)
+
+
 def on_rows(
     loss: TracedLoss, derivative: autodiff.Derivative, params: Params, scores: Any, inputs: Inputs, *directions: Any
 ) -> Any:
-    """Apply a function from `autodiff` to each row of `scores`, shape (n_outputs, n_rows)."""
-
-    def on_row(f: jax.Array, inputs: Inputs, *directions: Any) -> Any:
-        return derivative(lambda f: loss(jnp.squeeze(f), inputs, params), f, *directions)
-
+    """Apply it to each row of `scores`, shape (n_outputs, n_rows)."""
     in_axes = (1, 0, *(1 if direction.ndim == 2 else None for direction in directions))
-    return jax.vmap(on_row, in_axes, out_axes=-1)(scores, inputs, *directions)
+    return jax.vmap(partial(on_row, loss, derivative, params), in_axes, out_axes=-1)(scores, inputs, *directions)

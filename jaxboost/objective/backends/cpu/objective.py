@@ -1,7 +1,6 @@
 """The training objective on the CPU."""
 
 import threading
-from collections.abc import Callable
 
 import numpy as np
 
@@ -41,7 +40,19 @@ class CpuObjective(Scores, Objective):
         def evaluate(chunk: int, rows: slice, sums: Array) -> None:
             moved, weights = self._tried(step, chunk), self.form.weights[chunk]
             losses, g, h = self.form.for_training(chunk, moved, self.params)
-            passes.store(losses, g, h, weights, self._scores[chunk], moved, self.watched, rows.start, self._pairs, sums)
+            passes.store(
+                losses,
+                g,
+                h,
+                weights,
+                self._scores[chunk],
+                moved,
+                self.watched,
+                rows.start,
+                self._pairs,
+                sums,
+                self.form.team(),
+            )
 
         sums = self._add_up(evaluate, self.n_outputs, N_TOTALS + 6)
         return Proposal.from_sums(sums.item(0, -1), sums[:, :-1], step)
@@ -58,7 +69,7 @@ class CpuObjective(Scores, Objective):
 
         def add(chunk: int, rows: slice, sums: Array) -> None:
             losses, g, h = self._for_output(step, output, chunk)
-            passes.sum_by_leaf(losses, g, h, self._bagged(chunk, in_bag), leaf[rows], sums)
+            passes.sum_by_leaf(losses, g, h, self._bagged(chunk, in_bag), leaf[rows], sums, self.form.team())
 
         return self._add_up(add, passes.COPIES, step.values.shape[1], N_SUMS).sum(axis=0)
 
@@ -67,7 +78,7 @@ class CpuObjective(Scores, Objective):
 
         def add(chunk: int, rows: slice, sums: Array) -> None:
             losses, g, h = self.form.for_training(chunk, self._tried(scaled, chunk), self.params)
-            passes.sum_along(losses, g, h, self._bagged(chunk, in_bag), *step, rows.start, sums)
+            passes.sum_along(losses, g, h, self._bagged(chunk, in_bag), *step, rows.start, sums, self.form.team())
 
         return self._add_up(add, N_SUMS)
 
@@ -78,7 +89,8 @@ class CpuObjective(Scores, Objective):
     def leaf_hessians(self, step: Step, in_bag: Array | None) -> Array:
         def add(chunk: int, rows: slice, sums: Array) -> None:
             *_, hessians = self.form.run(autodiff.full, chunk, self._scores[chunk], self.params)
-            passes.sum_matrices_by_leaf(hessians, self._bagged(chunk, in_bag), step.leaves[0, rows], sums)
+            weights, leaves = self._bagged(chunk, in_bag), step.leaves[0, rows]
+            passes.sum_matrices_by_leaf(hessians, weights, leaves, sums[0], self.form.team())
 
         upper = self._add_up(add, self.n_outputs, *step.values.shape).transpose(2, 0, 1)
         return upper + np.triu(upper, 1).transpose(0, 2, 1)
@@ -94,9 +106,9 @@ class CpuObjective(Scores, Objective):
 
     def survey(self, limits: Array) -> Array:
         def add(chunk: int, rows: slice, sums: Array) -> None:
-            passes.survey(self._pairs, rows.start, self.form.weights[chunk], limits, sums)
+            passes.survey(self._pairs, rows.start, self.form.weights[chunk], limits, sums, self.form.team())
 
-        return self._add_up(add, self.n_outputs, 4, light=True)
+        return self._add_up(add, self.n_outputs, 4, calls_loss=False)
 
     def sample(self, output: int) -> Array:
         return self.gh[output, :: -(-self.n_rows // SAMPLE_ROWS)]
@@ -106,7 +118,15 @@ class CpuObjective(Scores, Objective):
 
         def blend(chunk: int, rows: slice, sums: Array) -> None:
             low, high = (self._for_output(step, output, chunk)[:2] for step in steps)
-            passes.blur(low, high, width, self.form.weights[chunk], self._pairs[output, 2 * rows.start :], sums)
+            passes.blur(
+                low,
+                high,
+                width,
+                self.form.weights[chunk],
+                self._pairs[output, 2 * rows.start :],
+                sums,
+                self.form.team(),
+            )
 
         sums = self._add_up(blend, N_TOTALS + 1)
         return sums[:-1], sums.item(-1)
@@ -114,10 +134,17 @@ class CpuObjective(Scores, Objective):
     def damp(self, output: int, kept: float, damping: float, mean_g: float, low_h: float) -> Array:
         def adjust(chunk: int, rows: slice, sums: Array) -> None:
             passes.damp(
-                self._pairs[output, 2 * rows.start :], self.form.weights[chunk], kept, damping, mean_g, low_h, sums
+                self._pairs[output, 2 * rows.start :],
+                self.form.weights[chunk],
+                kept,
+                damping,
+                mean_g,
+                low_h,
+                sums,
+                self.form.team(),
             )
 
-        return self._add_up(adjust, N_TOTALS, light=True)
+        return self._add_up(adjust, N_TOTALS, calls_loss=False)
 
     def share_curvature(self) -> Array:
         return self.set_curvature(self.gh[:, :, 1].mean(axis=0))
@@ -134,12 +161,6 @@ class CpuObjective(Scores, Objective):
 
     def _own_derivatives(self) -> list[Array]:
         return self.per_row(None)
-
-    def _add_up(self, add: Callable[[int, slice, Array], None], *shape: int, light: bool = False) -> Array:
-        """Let each chunk add to zeros of the given shape, and return the sum."""
-        sums = np.zeros((len(self.form.chunks), *shape))
-        self._each_chunk(lambda chunk, rows: add(chunk, rows, sums[chunk]), light=light)
-        return sums[0] if len(sums) == 1 else sums.sum(axis=0)
 
     def _for_output(self, step: Step, output: int, chunk: int) -> tuple[Array, ...]:
         """L, g and h of one output after a step."""

@@ -1,12 +1,13 @@
 """Raw scores of a set of rows, with the loss that they have."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from jaxboost.arrays import Array, aligned_zeros
+from jaxboost.arrays import Array, aligned_zeros, power_of_two_below
 from jaxboost.data.dataset import Targets
 from jaxboost.native.threads import thread_map
 from jaxboost.objective import autodiff
@@ -18,15 +19,13 @@ from jaxboost.objective.objective import Step
 
 Result = TypeVar("Result")
 
-_LIGHT_CHUNKS = 3  # for a thread, in a pass too quick to be worth waking one for less
-
 
 class Scores:
     """Scores held as chunks."""
 
     def __init__(self, loss: Loss, targets: Targets, scores: Array, n_threads: int) -> None:
         self.loss, self.targets, self.n_threads = loss, targets, n_threads
-        self.form: Form = RowForm(loss, targets) if loss.scope == "row" else CoupledForm(loss, targets, n_threads)
+        self.form: Form = (RowForm if loss.scope == "row" else CoupledForm)(loss, targets, n_threads)
         self.params = loss.initial_params()
         self.n_outputs, self.n_rows = scores.shape
         self.total_weight = float(self.n_rows if targets.weights is None else targets.weights.sum())
@@ -56,16 +55,17 @@ class Scores:
 
     def move(self, step: Step) -> None:
         """Take a step."""
-        self._each_chunk(lambda chunk, _: self._shift(step, chunk, self._scores[chunk]), light=True)
+        for chunk, scores in enumerate(self._scores):
+            self._shift(step, chunk, scores)
 
     def total_loss(self) -> float:
         """The weighted total loss."""
 
-        def total(chunk: int, _: slice) -> float:
+        def add(chunk: int, _: slice, sums: Array) -> None:
             (losses,) = self.form.run(autodiff.value, chunk, self._scores[chunk], self.params)
-            return passes.weighted_sum(losses, self.form.weights[chunk])
+            passes.sum_losses(losses, self.form.weights[chunk], sums, self.form.team())
 
-        return sum(self._each_chunk(total))
+        return self._add_up(add, 1).item()
 
     def _fill(self, chunks: Array, values: Array) -> Array:
         chunks[-1] = values[:, self.form.chunks[-1].start, None]
@@ -73,13 +73,21 @@ class Scores:
             chunk[:, : rows.stop - rows.start] = values[:, rows]
         return chunks
 
-    def _each_chunk(self, work: Callable[[int, slice], Result], *, light: bool = False) -> list[Result]:
-        """Chunks do not depend on the threads, and results come in order, so neither do sums."""
+    def _add_up(self, add: Callable[[int, slice, Array], None], *shape: int, calls_loss: bool = True) -> Array:
+        """Let each chunk add to zeros, of the given shape for each of its parts, and return the sum."""
+        form = self.form
+        n_parts = min(form.n_parts, power_of_two_below(form.chunk_size * self.n_outputs // (4 * math.prod(shape))))
+        sums = np.zeros((len(form.chunks), n_parts, *shape))
+        self._each_chunk(lambda chunk, rows: add(chunk, rows, sums[chunk]), calls_loss=calls_loss)
+        return sums[0, 0] if len(sums) == n_parts == 1 else sums.sum(axis=(0, 1))
+
+    def _each_chunk(self, work: Callable[[int, slice], Result], *, calls_loss: bool = True) -> list[Result]:
+        """Threads share each chunk, or take one each if XLA has to run. Results come in order either way."""
         chunks = self.form.chunks
-        n_threads = min(self.n_threads, max(len(chunks) // _LIGHT_CHUNKS, 1)) if light else self.n_threads
+        n_threads = self.n_threads if calls_loss and self.form.uses_xla else 1
         return thread_map(lambda chunk: work(chunk, chunks[chunk]), range(len(chunks)), n_threads)
 
     def _shift(self, step: Step, chunk: int, target: Array) -> Array:
-        rows = self.form.chunks[chunk]
-        passes.shift(self._scores[chunk], step.leaves, step.values, rows.start, rows.stop - rows.start, target)
+        form, rows = self.form, self.form.chunks[chunk]
+        passes.shift(self._scores[chunk], *step, rows.start, rows.stop - rows.start, target, form.n_parts, form.team())
         return target

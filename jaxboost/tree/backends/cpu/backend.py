@@ -1,8 +1,6 @@
 """Growing a tree on the CPU. Each thread expands nodes of its own while there are any, and else helps."""
 
 import copy
-from concurrent.futures import Future
-from functools import partial
 from typing import cast
 
 import numpy as np
@@ -12,13 +10,14 @@ from jaxboost.data.binning import BinnedTable
 from jaxboost.native.instructions import atomic_add, atomic_load, signed, yield_core
 from jaxboost.native.jit import announced, inline, kernel, spliced
 from jaxboost.native.references import refer_to
+from jaxboost.native.sharing import SPINS_PER_YIELD, Team, dismiss, invite, is_open
 from jaxboost.native.threads import crew, thread_count
 from jaxboost.settings import Settings
 from jaxboost.tree.backends.cpu.layout import layout_of
 from jaxboost.tree.backends.cpu.partition import chunk_count
 from jaxboost.tree.backends.cpu.scan import record_best
 from jaxboost.tree.backends.cpu.tasks import FILL, FILL_AND_SCAN, PARTITION, ROUTE, SCAN, clear_columns, own_scratch
-from jaxboost.tree.backends.cpu.team import SPINS_PER_YIELD, lock, run_phase, unlock, work_for
+from jaxboost.tree.backends.cpu.team import lock, run_phase, unlock, work_for
 from jaxboost.tree.backends.cpu.workspace import (
     GROWER_LOCK,
     HAS_WORK,
@@ -41,7 +40,6 @@ from jaxboost.tree.pruning import Harvest, harvest
 from jaxboost.tree.sampling import Bag, list_rows, mark_rows
 
 _MERGE_COST = 16  # additions per float of a partial histogram; a smaller node is shared out by column
-_IDLE_YIELDS = 200  # about a millisecond, after which a helper goes to sleep
 _BLOCK_FLOATS = 2**13  # at least, in a block of columns that no thread is waiting for
 _OWN_CACHE_BYTES = 2**20
 _TREES_PER_THREAD = 4  # at least, for the threads to end a round at about the same time
@@ -58,7 +56,6 @@ class CpuBackend:
         self.n_lanes = self._n_threads if 16 * n_values * table.bins.n_bins.sum() <= _OWN_CACHE_BYTES else 1
         self.leaves = np.empty((self.n_trees, self.n_rows), np.uint32)
         self.in_bag = np.empty(self.n_rows, bool) if settings.subsample < 1 else None
-        self._helpers: list[Future[None]] = []
 
     def divide(self) -> list["CpuBackend"]:
         """A tree for each thread needs no teamwork, so it is quicker if there are enough of them."""
@@ -73,50 +70,46 @@ class CpuBackend:
     def attach(self, growth: Growth, tree: Harvest) -> None:
         work = allocate(self._table, growth, tree, self._gh, self.leaves, self.in_bag, self._n_threads)
         self._work = refer_to(work)
-        self._call = NONE
 
     def draw(self, bag: Bag) -> None:
         mark_rows(bag, cast(Array, self.in_bag))
 
     def grow(self) -> None:
-        n_calls = crew().n_calls
-        if self._n_threads > 1 and (n_calls[0] != self._call or any(helper.done() for helper in self._helpers)):
-            self._call = int(n_calls[0]) + 1
-            self._helpers = crew().start(partial(_take_part, self._work, n_calls, self._call), self._n_threads)
-        _take_part(self._work, n_calls, self._call, 0)
+        _grow(self._work, crew().team(self._n_threads))
 
 
 @announced
 @kernel
-def _take_part(work: Workspace, n_calls: Array, call: int, thread: int) -> None:
-    """Lead the growth of one tree (thread 0), or help with one after another until called away."""
-    growth, node = work.growth, NONE
+def _grow(work: Workspace, team: Team) -> None:
+    """Lead the growth of one tree (thread 0), or help with it."""
+    growth, (board, thread), node = work.growth, team, NONE
     if thread == 0:
         _prepare(work)
         node = _UNPLANTED
+    invite(team, len(work.boards))
     while True:
         if node != NONE:
             _expand(work, node, thread)
         node = _trade(work, node, thread)
-        if node == NONE and not _help_while_waiting(work, n_calls, call, thread):
+        if node == NONE and not _help_while_waiting(work, team):
             break
-    if thread == 0 and not growth.tally[0].out_of_nodes:
-        harvest(growth, work.harvest)
-        run_phase(work, thread, ROUTE, -(-len(work.rows.spare_list) // work.rows.chunk))
+    if thread == 0:
+        if not growth.tally[0].out_of_nodes:
+            harvest(growth, work.harvest)
+            run_phase(work, thread, ROUTE, -(-len(work.rows.spare_list) // work.rows.chunk))
+        dismiss(board)
 
 
 @spliced
 def _prepare(work: Workspace) -> None:
     growth, rows, n_lanes = work.growth, work.rows, len(work.free_slots)
     share = (len(work.histograms) - len(work.boards)) // n_lanes
-    lock(work.board, GROWER_LOCK)
     for owner in range(n_lanes):
         work.free_slots[owner, 0] = 0
         for slot in range(share):
             _release(work, owner, len(work.histograms) - 1 - owner * share - slot)
     plant(growth)
     work.board[N_OWNERS] = 1
-    unlock(work.board, GROWER_LOCK)
     rows.places[0, START], rows.places[0, STOP] = 0, list_rows(rows.in_bag, rows.spare_list)
 
 
@@ -137,18 +130,16 @@ def _trade(work: Workspace, expanded: int, thread: int) -> int:
 
 
 @spliced
-def _help_while_waiting(work: Workspace, n_calls: Array, call: int, thread: int) -> bool:
+def _help_while_waiting(work: Workspace, team: Team) -> bool:
     """Return True once there may be a node to take, or False when it is time to leave."""
-    board, spins = work.board, 0
+    board, thread, spins = work.board, team[1], 0
     atomic_add(board, N_IDLE, 1)
     while True:
-        is_grown = atomic_load(board, N_OWNERS) == 0
         has_node = thread < len(work.free_slots) and atomic_load(board, HAS_WORK) > 0
-        must_leave = thread == 0 or atomic_load(n_calls, 0) != call or spins > _IDLE_YIELDS * SPINS_PER_YIELD
-        if has_node or (is_grown and must_leave):
+        if has_node or not (is_open(team[0]) if thread else atomic_load(board, N_OWNERS) > 0):
             atomic_add(board, N_IDLE, -1)
             return has_node
-        spins = spins + 1 if is_grown else (spins + 1) % SPINS_PER_YIELD
+        spins += 1
         if spins % SPINS_PER_YIELD == 0:
             yield_core()
         for owner in range(len(work.boards)):

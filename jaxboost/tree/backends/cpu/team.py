@@ -1,26 +1,15 @@
-"""Sharing out tasks that last microseconds, without returning to Python.
+"""Sharing out the work on one node, in tasks that last microseconds.
 
 A thread that owns a node posts each phase of the work on its board, and starts on it. Threads
-without a node claim tasks whenever they happen to be running, so a late helper costs nothing.
+without a node claim tasks from there.
 """
 
 from jaxboost.arrays import Array
-from jaxboost.native.instructions import atomic_add, atomic_load, atomic_swap, never_inline, yield_core
+from jaxboost.native.instructions import atomic_add, atomic_load, atomic_swap, never_inline
 from jaxboost.native.jit import inline, spliced, subroutine
+from jaxboost.native.sharing import wait_for_zero
 from jaxboost.tree.backends.cpu.tasks import FILL, hand_in, run_task
 from jaxboost.tree.backends.cpu.workspace import FILLING, N_TASKS, PHASE, UNCLAIMED, UNFINISHED, Workspace
-
-SPINS_PER_YIELD = 2000
-
-
-@subroutine
-def wait_for_zero(entries: Array, index: int) -> None:
-    """Spin, but now and then give way to a thread that needs this core."""
-    spins = 0
-    while atomic_load(entries, index):
-        spins += 1
-        if spins % SPINS_PER_YIELD == 0:
-            yield_core()
 
 
 @inline

@@ -1,0 +1,107 @@
+"""Taking a traced function of one row apart into operations on single numbers."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from jaxboost.arrays import Array
+from jaxboost.objective.replay import replay
+from jaxboost.objective.tape.operations import OPERATIONS
+from jaxboost.objective.tape.playing import Node, Tape, evaluate, lay_out
+from jaxboost.objective.tape.rules import RULES
+
+LARGEST_INTEGER = 2**31  # sums of smaller ones are exact as floats
+
+_NODES_PER_NUMBER = 64  # that goes in or comes out; XLA is quicker on a longer formula
+_TYPES = [np.dtype(name) for name in ("float64", "int64", "int32", "bool")]
+_NOT_FOR_INTEGERS = {"and", "div", "dot_general", "integer_pow", "mul", "not", "or", "square"}
+_NEUTRAL = {("add", 0, 0.0), ("add", 1, 0.0), ("sub", 1, 0.0), ("mul", 0, 1.0), ("mul", 1, 1.0), ("div", 1, 1.0)}
+
+
+class _Unrecordable(Exception):
+    """The function is too long, or does what no tape can."""
+
+
+def record(closed: Any, n_uniform: int) -> Tape | None:
+    """The tape of a jaxpr, if it has one. Its first `n_uniform` arguments are the same for all rows."""
+    inputs, results = closed.in_avals, closed.out_avals
+    if any(each.dtype not in _TYPES for each in inputs) or any(each.dtype != np.float64 for each in results):
+        return None
+    recorder = _Recorder(_NODES_PER_NUMBER * sum(each.size for each in [*inputs, *results]))
+    try:
+        arguments = [
+            recorder.argument("uniform" if index < n_uniform else "row", each.shape)
+            for index, each in enumerate(inputs)
+        ]
+        found = [recorder.nodes_of(result) for result in replay(closed, arguments, recorder.follow)]
+    except _Unrecordable:
+        return None
+    return lay_out(list(dict.fromkeys(recorder.known.values())), found)
+
+
+class _Recorder:
+    """Values are arrays of nodes. A node is made once, and only if it is neither constant nor equal to an operand."""
+
+    def __init__(self, most_nodes: int) -> None:
+        self.known: dict[Any, Node] = {}
+        self._most_nodes = most_nodes
+
+    def argument(self, kind: str, shape: tuple[int, ...]) -> Array:
+        return np.reshape(np.array([self._keep(len(self.known), Node(kind)) for _ in np.ndindex(shape)], object), shape)
+
+    def nodes_of(self, value: Any) -> Array:
+        """A value as nodes, even if it is a constant."""
+        if getattr(value, "dtype", np.float64) not in [*_TYPES, object]:
+            raise _Unrecordable
+        value = np.asarray(value)
+        if value.size > self._most_nodes or (value.dtype.kind == "i" and np.any(abs(value) >= LARGEST_INTEGER)):
+            raise _Unrecordable
+        return value if value.dtype == object else _entrywise(self._constant, value)
+
+    def apply(self, name: str, *operands: Any) -> Array:
+        """Apply an operation entry by entry."""
+        return _entrywise(partial(self._node, name), *map(self.nodes_of, operands))
+
+    def follow(self, equation: Any, operands: list[Any]) -> list[Any]:
+        name, kinds = equation.primitive.name, [variable.aval for variable in equation.outvars]
+        if (name not in OPERATIONS and name not in RULES) or any(
+            each.dtype not in _TYPES
+            or each.size > self._most_nodes
+            or (each.dtype.kind == "i" and name in _NOT_FOR_INTEGERS)
+            for each in kinds
+        ):
+            raise _Unrecordable
+        operands = [self.nodes_of(operand) for operand in operands]
+        found = RULES[name](self.apply, *operands, **equation.params) if name in RULES else self.apply(name, *operands)
+        results = found if equation.primitive.multiple_results else [found]
+        return [np.reshape(result, each.shape) for result, each in zip(results, kinds, strict=True)]
+
+    def _constant(self, value: float) -> Node:
+        return self._keep(float(value).hex(), Node("constant", value=float(value)))
+
+    def _node(self, name: str, *operands: Node) -> Node:
+        values = [operand.value for operand in operands]
+        if len(operands) != OPERATIONS[name].__code__.co_argcount:
+            raise _Unrecordable
+        if (key := (name, *operands)) in self.known:
+            return self.known[key]
+        if None not in values:
+            return self.known.setdefault(key, self._constant(evaluate(name, values)))
+        if name == "select_n" and (values[0] is not None or operands[1] is operands[2]):
+            return operands[2 if values[0] else 1]
+        for position, value in enumerate(values):
+            if (name, position, value) in _NEUTRAL:
+                return operands[1 - position]
+        return self._keep(key, Node(name, operands))
+
+    def _keep(self, key: Any, node: Node) -> Node:
+        if len(self.known) > self._most_nodes:
+            raise _Unrecordable
+        return self.known.setdefault(key, node)
+
+
+def _entrywise(function: Callable[..., Node], *arrays: Array) -> Array:
+    with np.errstate(all="ignore"):  # a constant may be NaN
+        return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)

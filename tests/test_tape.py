@@ -1,0 +1,141 @@
+"""A tape gives what XLA gives, and leaves to XLA what it cannot hold."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import jaxboost as jb
+from jaxboost.native.threads import crew
+from jaxboost.objective import autodiff, compiling
+from jaxboost.objective.inspection import scores_at
+from jaxboost.objective.tape.operations import OPERATIONS
+from jaxboost.objective.tape.rules import RULES
+
+ENDS = np.array([0.0, -0.0, 1, -1, 0.5, -2.5, 700, -700, 709.7, 709.9, -800, 1e300, -1e300, np.inf, -np.inf, np.nan])
+
+
+def tape_of(function, example):
+    return compiling.record_for(lambda _, x: [function(x)], (), example, known_as=object())
+
+
+def played(function, rows):
+    """`function` of each row. There must be a multiple of 16."""
+    by_number = np.ascontiguousarray(rows.reshape(len(rows), -1).T)
+    (found,) = tape_of(function, rows[0, ...]).play((), by_number, by_number[:0], 1, crew().team(1))
+    return np.moveaxis(found, -1, 0)
+
+
+def by_xla(function, rows):
+    with jax.enable_x64(True):
+        return np.asarray(jax.jit(jax.vmap(function))(rows))
+
+
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sqrt"])
+def test_elementary_functions_are_right_to_the_last_few_bits(rng, name):
+    sizes = np.concatenate([rng.uniform(0, 2, 40_000), rng.uniform(0, 708, 40_000), 10 ** rng.uniform(-300, 300, 8000)])
+    x = np.concatenate([sizes, -sizes, 1 + sizes[-8000:], ENDS])
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x.astype(np.longdouble)).astype(np.float64)
+    tolerance = {"rtol": 3 * np.finfo(float).eps, "atol": 2 * np.finfo(float).tiny}
+    np.testing.assert_allclose(played(getattr(jnp, name), x), expected, **tolerance)
+
+
+ON_PAIRS = {
+    **{name: getattr(jnp, name) for name in "add subtract multiply maximum minimum logaddexp".split()},
+    **{name: getattr(jnp, name) for name in "equal not_equal less less_equal greater greater_equal".split()},
+    "divide": lambda a, b: a / b,
+    "signs": lambda a, b: jnp.sign(a) - 3 * jnp.abs(-b),
+    "logic": lambda a, b: (a > 0) & ~(b < 1) | jnp.isfinite(a * b),
+    "where": lambda a, b: jnp.where(a, b, 2.0),
+    "clamp": lambda a, b: lax.clamp(-1.0, a, b),
+    "powers": lambda a, b: a**3 + b**-2 + a**0 + jnp.square(b) * lax.rsqrt(a),
+    "sigmoid": lambda a, b: jax.nn.sigmoid(a) * lax.stop_gradient(jnp.copy(b)),
+    "integers": lambda a, b: jnp.clip(jnp.nan_to_num(a), -9, 9).astype(int) - (b > 0),
+    "constants": lambda a, b: (a + 0) * 1 - 0 * b + jnp.exp(jnp.sqrt(2.0)) / 1,
+}
+
+
+@pytest.mark.parametrize("function", ON_PAIRS.values(), ids=ON_PAIRS)
+def test_operations_agree_with_xla_on_awkward_numbers(function):
+    def on_row(x):
+        return function(*x).astype(float)
+
+    pairs = np.stack(np.meshgrid(ENDS, ENDS), axis=-1).reshape(-1, 2)
+    np.testing.assert_allclose(played(on_row, pairs), by_xla(on_row, pairs), rtol=1e-15, atol=1e-307)
+
+
+ON_MATRICES = {
+    "sums": lambda x: x.sum(axis=0) * x.max() - x.min(axis=1)[0] + x[:0].sum(),
+    "products": lambda x: (x @ x.T) * (x[0] @ x[1]) + jnp.einsum("ij,ij->i", x, x),
+    "batched": lambda x: jnp.einsum("bij,jbk->bki", x.reshape(2, 3, 2), x.reshape(2, 2, 3)),
+    "reshape": lambda x: x.T.reshape(2, 6) + lax.reshape(x, (2, 6), dimensions=(1, 0)) * x.reshape(2, 6),
+    "slices": lambda x: lax.slice(x, (0, 1), (3, 4), (2, 2)) - x[1:, None, 2],
+    "join": lambda x: jnp.concatenate([*jnp.split(x, [1, 3], axis=1)[::-1], jnp.stack(list(x.T)[:2], axis=1)], axis=1),
+    "pad": lambda x: lax.pad(x, x[0, 0], [(1, -1, 2), (-2, 3, 1)]),
+    "one hot": lambda x: jax.nn.one_hot(x[0].astype(int), 3) + jnp.arange(3),
+    "index": lambda x: x[1][x[0, 0].astype(int)],
+    "window": lambda x: lax.dynamic_slice(x, tuple(x[0, :2].astype(int)), (2, 2)),
+    "update": lambda x: lax.dynamic_update_slice(x, -x[:2, :2], tuple(x[0, :2].astype(int))),
+    "gradient": jax.grad(lambda x: (x[1:, 2] * x[0, 1]).sum() ** 2 + x[1][x[0, 0].astype(int)]),
+}
+
+
+@pytest.mark.parametrize("function", ON_MATRICES.values(), ids=ON_MATRICES)
+def test_arrays_are_rearranged_as_xla_does(rng, function):
+    rows = 3 * rng.normal(size=(304, 3, 4))  # some of the indices made from these are out of bounds
+    np.testing.assert_allclose(played(function, rows), by_xla(function, rows), rtol=1e-13, atol=1e-12)
+
+
+def test_the_cases_above_cover_every_rule(monkeypatch):
+    met = set()
+    for name, rule in RULES.items():
+        monkeypatch.setitem(RULES, name, lambda *a, _name=name, _rule=rule, **k: met.add(_name) or _rule(*a, **k))
+    tapes = [tape_of(lambda x, f=f: f(*x).astype(float), np.zeros(2)) for f in ON_PAIRS.values()]
+    tapes += [tape_of(function, np.zeros((3, 4))) for function in ON_MATRICES.values()]
+    assert met >= {name for name in RULES if hasattr(lax, f"{name}_p")}
+    used = {list(OPERATIONS)[code] for tape in tapes for code in tape.instructions[:, 0]}
+    assert set(OPERATIONS) - used == {"expm1", "log", "tanh"}  # which have a test of their own
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: lax.lgamma(x),
+        lambda x: x.astype(np.float32).astype(float),
+        lambda x: (x.astype(int) // 2).astype(float),
+        lambda x: (x.astype(int) & 2).astype(float),
+        lambda x: (x.astype(int) + 2**60 - 2**60).astype(float),
+        lambda x: lax.select_n(x.astype(int), x, 2 * x, 3 * x),
+        lambda x: jnp.arange(1e4)[x.astype(int)],
+        lambda x: sum(jnp.exp(x * power) for power in range(200)),
+    ],
+)
+def test_what_a_tape_would_get_wrong_or_run_slowly_is_refused(function):
+    assert tape_of(function, np.zeros(())) is None
+
+
+def test_large_integer_columns_keep_every_bit():
+    start = np.full(5, 1_700_000_000_000_000_001)
+    data = {"start": start, "stop": start + np.arange(5)}
+    g, _ = jb.derivatives(lambda y, f, start, stop: (stop - start) * f, np.zeros(5), np.zeros(5), data=data)
+    assert g.tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("n_outputs", [1, 3, 30])
+@pytest.mark.parametrize("derivative", [autodiff.value, autodiff.diagonal, autodiff.full, autodiff.expansion])
+def test_a_loss_gets_its_columns_params_and_directions_in_order(rng, monkeypatch, derivative, n_outputs):
+    def loss(y, f, z, flag, code, scale, bias):
+        return jnp.sum(scale * jnp.exp(z[1] * f + bias @ jax.nn.one_hot(code, 3)) - jnp.where(flag, y, z[0]) * f)
+
+    loss = jb.Loss(loss, n_outputs=n_outputs, params={"scale": 2.0, "bias": [0.1, 0.2, 0.3]})
+    data = {"z": rng.normal(size=(700, 2)), "flag": rng.random(700) < 0.5, "code": rng.integers(3, size=700)}
+    y, f = rng.normal(size=700), rng.normal(size=(700, n_outputs))
+    directions = [rng.normal(size=f.T.shape)] * (derivative is autodiff.expansion)
+    taped = scores_at(loss, y, f, data=data)
+    found = taped.per_row(derivative, *directions)
+    assert not taped.form.uses_xla or (n_outputs, derivative) == (30, autodiff.full)
+    monkeypatch.setattr(type(taped.form), "_record", lambda *_: None)
+    for ours, xla in zip(found, scores_at(loss, y, f, data=data).per_row(derivative, *directions), strict=True):
+        np.testing.assert_allclose(ours, xla, rtol=1e-12, atol=1e-12)
