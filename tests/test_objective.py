@@ -144,9 +144,9 @@ def test_losses_that_differ_only_in_a_callback_are_told_apart():
 def test_an_unchanged_loss_compiles_nothing():
     X, y = regression()
     jb.train(lambda y, f: (y - f) ** 2 * 1.25, X, y, n_estimators=2)
-    known = set(compiling._programs.values())
+    known = set(compiling._programs)
     jb.train(lambda y, f: (y - f) ** 2 * 1.25, X[:-3], y[:-3], n_estimators=2)
-    assert set(compiling._programs.values()) == known
+    assert set(compiling._programs) == known
 
 
 @pytest.mark.parametrize(

@@ -43,8 +43,8 @@ def test_elementary_functions_are_right_to_the_last_few_bits(rng, name):
 
 
 ON_PAIRS = {
-    **{name: getattr(jnp, name) for name in "add subtract multiply maximum minimum logaddexp".split()},
-    **{name: getattr(jnp, name) for name in "equal not_equal less less_equal greater greater_equal".split()},
+    **{name: getattr(jnp, name) for name in ["add", "subtract", "multiply", "maximum", "minimum", "logaddexp"]},
+    **{name: getattr(jnp, name) for name in ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]},
     "divide": lambda a, b: a / b,
     "signs": lambda a, b: jnp.sign(a) - 3 * jnp.abs(-b),
     "logic": lambda a, b: (a > 0) & ~(b < 1) | jnp.isfinite(a * b),

@@ -6,7 +6,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core.cgutils import get_or_insert_function
 
-from jaxboost.native.instructions import N_LANES
+from jaxboost.native.instructions import N_LANES, element_address
 
 FLOATS, _INTEGERS = ir.VectorType(ir.DoubleType(), N_LANES), ir.VectorType(ir.IntType(64), N_LANES)
 
@@ -51,6 +51,15 @@ class Lanes:
         """Choose lane by lane, by the result of a comparison."""
         return Lanes(self.builder, self.builder.select(self.value, self.like(if_true).value, self.like(if_false).value))
 
+    def all_negative(self) -> Any:
+        """Whether every sign bit is set."""
+        bits, builder = self.recast().value, self.builder
+        while (half := bits.type.count // 2) > 2:
+            picks = (ir.VectorType(ir.IntType(32), half)(list(range(at, at + half))) for at in (0, half))
+            bits = builder.and_(*(builder.shuffle_vector(bits, bits, pick) for pick in picks))
+        signs = builder.bitcast(builder.icmp_signed("<", bits, bits.type(None)), ir.IntType(bits.type.count))
+        return builder.icmp_signed("==", signs, signs.type(-1))
+
     def call(self, name: str, *others: Any) -> "Lanes":
         """Apply one of LLVM's intrinsics to these floats and others."""
         operands = [self.value, *(self.like(other).value for other in others)]
@@ -61,3 +70,12 @@ class Lanes:
     def recast(self) -> "Lanes":
         """Read floats as their bits, or bits as floats."""
         return Lanes(self.builder, self.builder.bitcast(self.value, _INTEGERS if self.value.type == FLOATS else FLOATS))
+
+
+def load_pairs(context: Any, builder: Any, signature: Any, args: Any) -> list[Lanes]:
+    """The first and the second floats of `N_LANES` pairs, found as by `element_address`, in the quickest order."""
+    floats = element_address(context, builder, signature, args, kind=ir.VectorType(ir.DoubleType(), 2 * N_LANES))
+    both = builder.load(floats, align=8)
+    pairs = [four + pair for four in range(0, N_LANES, 4) for pair in (0, 2, 1, 3)]
+    picks = (ir.VectorType(ir.IntType(32), N_LANES)([2 * pair + part for pair in pairs]) for part in (0, 1))
+    return [Lanes(builder, builder.shuffle_vector(both, both, pick)) for pick in picks]

@@ -4,35 +4,50 @@ In the plane of the left child's G and H, the splits of equal gain form an ellip
 With a = H_left + λ, C = H + 2λ and m = G/C, it is (G_left − m·a)² = width · a · (C − a).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from numba import types
+from numba.core.cgutils import unpack_tuple
+from numba.extending import intrinsic
+
+from jaxboost.native.instructions import N_LANES, repeat
 from jaxboost.native.jit import inline
+from jaxboost.native.lanes import Lanes, load_pairs
 
 _MARGIN = 0.99  # so that rounding never rules out a contender
 _ROUNDING = 2.0**-44
 
 
 class Contour(NamedTuple):
-    """The ellipse's m, C and width, and λ."""
+    """The ellipse's m, C and width, and what turns a cell's sums into G_left and a."""
 
     mean: float
     curvature: float
     width: float
-    reg_lambda: float
+    G_offset: float
+    H_offset: float
 
 
 @inline
-def contour_below(gain: float, G: float, H: float, reg_lambda: float) -> Contour:
-    """The ellipse of a little less than `gain`, in a node whose leaves have no limits."""
+def contour_below(gain: float, G: float, H: float, reg_lambda: float, moved: tuple[float, float]) -> Contour:
+    """The ellipse of a little less than `gain`, in a node whose leaves have no limits. `moved` leaves the left side."""
     curvature = H + 2 * reg_lambda
     mean = G / curvature
     width = 2 * gain / curvature + mean * mean * (reg_lambda / (H + reg_lambda) - _ROUNDING)
-    return Contour(mean, curvature * (1 - _ROUNDING), _MARGIN * width, reg_lambda)
+    return Contour(mean, curvature * (1 - _ROUNDING), _MARGIN * width, -moved[0], reg_lambda - moved[1])
 
 
-@inline
-def lies_outside(contour: Contour, G_sum: float, H_sum: float, moved: tuple[float, float]) -> bool:
-    """Whether the split whose left side is the sums less `moved` may gain more."""
-    left = H_sum + (contour.reg_lambda - moved[1])
-    excess = G_sum - moved[0] - contour.mean * left
-    return not excess * excess <= contour.width * left * (contour.curvature - left)
+@intrinsic
+def any_outside(_: Any, cells: Any, index: Any, contour: Any) -> Any:
+    """Whether any of the `N_LANES` splits from `cells[index]` on may gain more."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        G, H = load_pairs(context, builder, signature, args)
+        fields = (Lanes(builder, repeat(builder, field, N_LANES)) for field in unpack_tuple(builder, args[2]))
+        mean, curvature, width, G_offset, H_offset = fields
+        left = H + H_offset
+        excess = left.call("fmuladd", -mean, G + G_offset)
+        room = left.call("fmuladd", -width, width * curvature) * left
+        return builder.not_(excess.call("fmuladd", excess, -room).all_negative())
+
+    return types.boolean(cells, index, contour), emit

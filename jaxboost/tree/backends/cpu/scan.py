@@ -5,17 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.native.instructions import bits_as_float, float_bits
+from jaxboost.native.instructions import N_LANES, bits_as_float, float_bits
 from jaxboost.native.jit import inline, subroutine
 from jaxboost.tree.backends.cpu.categories import sort_categories
-from jaxboost.tree.backends.cpu.contour import contour_below, lies_outside
+from jaxboost.tree.backends.cpu.contour import Contour, any_outside, contour_below
 from jaxboost.tree.backends.cpu.layout import Layout
 from jaxboost.tree.backends.cpu.workspace import Scratch
 from jaxboost.tree.formulas import LEAST_CURVATURE, Limits, split_gain
 from jaxboost.tree.growth import Growth, node_limits
 from jaxboost.tree.splits import CUT_BITS, obeys, rank_of, record_split, rounding_error, selection_bias
 
-_RUN = 64  # cuts that are ranked or skipped together
 _FEW_BINS = 4  # with more, scanning the padding too makes whole vectors
 
 
@@ -84,15 +83,21 @@ class _Scan(NamedTuple):
 @inline
 def _best_promising_cut(rank: int, cells: Array, n_cuts: int, moved: tuple[float, float], scan: _Scan) -> int:
     """Like `_best_cut` without limits, but it skips the runs of cuts that cannot beat `rank`, which are most."""
-    best = 0
-    for first in range(0, n_cuts, _RUN):
-        run, count, n_promising = cells[2 * first :], min(_RUN, n_cuts - first), 0
-        contour = contour_below(bits_as_float(max(rank, best)) + scan.handicap, scan.G, scan.H, scan.reg_lambda)
-        for cut in range(count):
-            n_promising += lies_outside(contour, run[np.uint64(2 * cut)], run[np.uint64(2 * cut + 1)], moved)
-        if n_promising:
-            best = max(best, _best_cut(run, count, moved, scan, None, None) - first)
+    best, contour = 0, _contour_of(rank, scan, moved)
+    first = 0
+    while True:
+        while first + N_LANES <= n_cuts and not any_outside(cells, 2 * first, contour):
+            first += N_LANES
+        if first >= n_cuts:
+            break
+        best = max(best, _best_cut(cells[2 * first :], min(N_LANES, n_cuts - first), moved, scan, None, None) - first)
+        contour, first = _contour_of(max(rank, best), scan, moved), first + N_LANES
     return best
+
+
+@inline
+def _contour_of(rank: int, scan: _Scan, moved: tuple[float, float]) -> Contour:
+    return contour_below(bits_as_float(rank) + scan.handicap, scan.G, scan.H, scan.reg_lambda, moved)
 
 
 @inline

@@ -14,6 +14,7 @@ from jaxboost.tree.routing import route_rows
 # A task of the first three is a chunk of rows, and of the others a block of columns.
 # Large nodes, and sparse columns, are filled and then scanned; small nodes get both in one task.
 PARTITION, ROUTE, FILL, SCAN, FILL_AND_SCAN = range(5)
+_FEW_ADDITIONS = 0.5  # for each float of a histogram
 
 
 @inline
@@ -46,14 +47,17 @@ def run_task(work: Workspace, owner: int, task: int, thread: int) -> None:
         first, stop = _block_start(layout, task, n_tasks), _block_start(layout, task + 1, n_tasks)
         for side in range(2):
             work.candidates[owner, task, side].rank = 0
-    if phase == FILL_AND_SCAN:
-        clear_columns(work, slot, first, stop)
-    if phase != SCAN:
-        for column in range(first, stop, STRETCH):
-            last = min(column + STRETCH, stop)
-            add_dense(growth, rows, layout, members, column, last, histogram, work.live[slot], scratch)
-    if phase != FILL:
-        for column in range(first, stop):
+    # Few rows are quick to gather again for every four columns, whose cells then stay in the L1 cache throughout.
+    step = (
+        4 if len(members) * (stop - first) < _FEW_ADDITIONS * (layout.starts[stop] - layout.starts[first]) else STRETCH
+    )
+    for start in range(first, stop, step):
+        end = min(start + step, stop)
+        if phase == FILL_AND_SCAN:
+            clear_columns(work, slot, start, end)
+        if phase != SCAN:
+            add_dense(growth, rows, layout, members, start, end, histogram, work.live[slot], scratch)
+        for column in range(start, end if phase != FILL else start):
             if work.live[slot, column]:
                 _scan_pair(work, node, board[SIBLING], column, work.candidates[owner, task], scratch)
 
