@@ -58,13 +58,13 @@ class Crew(threading.local):
 
 
 @cache
-def _crew_of(process_id: int) -> Crew:
+def crew() -> Crew:
+    """This process's crew."""
     return Crew()
 
 
-def crew() -> Crew:
-    """This process's crew. A forked child inherits its parent's, but not the threads."""
-    return _crew_of(os.getpid())
+if os.name != "nt":
+    os.register_at_fork(after_in_child=crew.cache_clear)  # a child inherits the crew, but not its threads
 
 
 def thread_count(n_jobs: int | None) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.native.instructions import signed
 from jaxboost.native.jit import formula, inline, kernel, subroutine, where
+from jaxboost.native.sharing import Team, part_of, share
 
 _SWAPS = 5
 
@@ -22,12 +23,12 @@ def scramble(seed: Any, index: Any) -> np.uint64:
 
 
 @subroutine
-def thin(chosen: Array, share: float, seed: Any) -> None:
-    """Clear random entries of a boolean array until `share` of them, and at least one, remain."""
+def thin(chosen: Array, kept: float, seed: Any) -> None:
+    """Clear random entries of a boolean array until the share `kept` of them, and at least one, remain."""
     available = 0
     for index in range(len(chosen)):
         available += chosen[index]
-    wanted = max(1, int(share * available + 0.5))
+    wanted = max(1, int(kept * available + 0.5))
     for index in range(len(chosen)):
         if chosen[index]:
             draw = np.int64(scramble(seed, index) >> np.uint64(11)) * 2.0**-53
@@ -47,11 +48,11 @@ class Bag(NamedTuple):
     multipliers: Array
 
     @classmethod
-    def draw(cls, n_rows: int, share: float, seed: int) -> "Bag":
-        """A random bag."""
+    def draw(cls, n_rows: int, kept: float, seed: int) -> "Bag":
+        """A random bag, with the share `kept` of the rows."""
         bits = np.frombuffer(hashlib.shake_128(b"%d" % seed).digest(8 * _SWAPS + 4), "<u4").astype(np.int64)
         places = bits[_SWAPS:] * n_rows >> 32
-        return cls(n_rows, max(1, int(share * n_rows + 0.5)), places[0], places[1:], bits[:_SWAPS] | 1)
+        return cls(n_rows, max(1, int(kept * n_rows + 0.5)), places[0], places[1:], bits[:_SWAPS] | 1)
 
 
 @formula
@@ -67,10 +68,13 @@ def is_drawn(bag: Bag, row: Any) -> Any:
 
 
 @kernel
-def mark_rows(bag: Bag, in_bag: Array) -> None:
+def mark_rows(bag: Bag, in_bag: Array, n_parts: int, team: Team) -> None:
     """Mark the rows drawn."""
-    for row in range(len(in_bag)):
-        in_bag[row] = is_drawn(bag, row)
+    for part in share(team, n_parts):
+        own = part_of(len(in_bag), part, n_parts)
+        marks = in_bag[own]
+        for row in range(len(marks)):
+            marks[row] = is_drawn(bag, own.start + row)
 
 
 @inline

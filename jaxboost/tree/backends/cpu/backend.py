@@ -72,7 +72,7 @@ class CpuBackend:
         self._work = refer_to(work)
 
     def draw(self, bag: Bag) -> None:
-        mark_rows(bag, cast(Array, self.in_bag))
+        mark_rows(bag, cast(Array, self.in_bag), self._n_threads, crew().team(self._n_threads))
 
     def grow(self) -> None:
         _grow(self._work, crew().team(self._n_threads))

@@ -16,6 +16,7 @@ from jaxboost.tree.growth import Growth
 from jaxboost.tree.units import on_grid
 
 _RUN = 64  # rows added between bursts of prefetching
+_LONG_ROW = 40  # entries
 _AHEAD = 8  # rows whose entries are on their way
 
 
@@ -82,7 +83,8 @@ def add_sparse(growth: Growth, rows: Rows, layout: Layout, members: Array, histo
     first_output, pairs = growth.policy[0].tree * len(histogram), scratch.floats[0]
     spans, entries = scratch.floats[1].view(np.uint64), layout.entries
     for start in range(0, len(members), GATHERED):
-        batch = members[start : start + GATHERED]
+        batch = scratch.rows[0][: min(GATHERED, len(members) - start)]
+        _sort_by_length(layout.entry_starts, members[start : start + GATHERED], batch, scratch.rows[1], scratch.rows[2])
         for position in range(len(batch)):  # beforehand, since rows of uneven length stall the loads below
             spans[2 * position] = layout.entry_starts[batch[position]]
             spans[2 * position + 1] = layout.entry_starts[batch[position] + 1]
@@ -96,6 +98,21 @@ def add_sparse(growth: Growth, rows: Rows, layout: Layout, members: Array, histo
                 for entry in range(spans[2 * position], spans[2 * position + 1]):
                     add_pair(cells, entries[entry], value)
             add_pair(cells, layout.starts[-1], total)
+
+
+@inline
+def _sort_by_length(entry_starts: Array, rows: Array, ordered: Array, lengths: Array, ends: Array) -> None:
+    """Put rows with equally many entries together, so that the processor foresees where each ends."""
+    for length in range(_LONG_ROW + 2):
+        ends[length] = 0
+    for position, row in enumerate(rows):
+        lengths[position] = min(entry_starts[row + 1] - entry_starts[row], _LONG_ROW)
+        ends[lengths[position] + 1] += 1
+    for length in range(_LONG_ROW):
+        ends[length + 1] += ends[length]
+    for position, row in enumerate(rows):
+        ordered[ends[lengths[position]]] = row
+        ends[lengths[position]] += 1
 
 
 @inline
