@@ -19,9 +19,9 @@ from jaxboost.objective.forms import RowForm
 
 
 def count_passes(monkeypatch, *args, **kwargs):
-    calls, run = [], RowForm.run
+    calls, play = [], RowForm._play
     with monkeypatch.context() as patch:
-        patch.setattr(RowForm, "run", lambda *a: calls.append(1) or run(*a))
+        patch.setattr(RowForm, "_play", lambda *a: calls.append(1) or play(*a))
         return jb.train(*args, **kwargs), len(calls)
 
 

@@ -17,7 +17,8 @@ ENDS = np.array([0.0, -0.0, 1, -1, 0.5, -2.5, 700, -700, 709.7, 709.9, -800, 1e3
 
 
 def tape_of(function, example):
-    return compiling.record_for(lambda _, x: [function(x)], (), example, known_as=object())
+    graph = compiling.record_for(lambda _, x: [function(x)], (), example, known_as=object())
+    return graph and graph.tape
 
 
 def played(function, rows):
@@ -139,3 +140,33 @@ def test_a_loss_gets_its_columns_params_and_directions_in_order(rng, monkeypatch
     monkeypatch.setattr(type(taped.form), "_record", lambda *_: None)
     for ours, xla in zip(found, scores_at(loss, y, f, data=data).per_row(derivative, *directions), strict=True):
         np.testing.assert_allclose(ours, xla, rtol=1e-12, atol=1e-12)
+
+
+LEVELS = np.linspace(0.1, 0.9, 9)
+
+
+def pinballs(y, f):
+    return jnp.maximum(LEVELS * (y - f), (LEVELS - 1) * (y - f))
+
+
+@pytest.mark.parametrize(
+    ("loss", "read"),
+    [
+        (lambda y, f: pinballs(y, f).sum(), slice(4, 5)),
+        (lambda y, f: 1 - y * pinballs(y, f).mean() - jnp.exp(f).sum() / (2 + y * y), slice(4, 5)),
+        (lambda y, f: pinballs(y, f).sum() ** 2, slice(0, 9)),
+        (lambda y, f: y / jnp.exp(f).sum() + (f**2).sum() * f[4], slice(0, 9)),
+    ],
+)
+def test_one_outputs_loss_leaves_out_only_what_that_output_cannot_change(rng, loss, read):
+    y, f = rng.normal(size=256), rng.normal(size=(256, 9))
+    form = scores_at(jb.Loss(loss, n_outputs=9), y, f).form
+    assert form.outputs_read(4, {}) == read
+    before = np.ascontiguousarray(f.T)
+    after = before + np.outer(np.arange(9) == 4, rng.normal(size=256))
+    whole = [form.for_training(0, scores, {}) for scores in (before, after)]
+    unread = np.full((9, 1), np.nan)
+    unread[read] = 0
+    own = [form.for_output(4, 0, scores + unread, {}) for scores in (before, after)]
+    np.testing.assert_allclose(own[1][0] - own[0][0], whole[1][0] - whole[0][0], atol=1e-12)
+    np.testing.assert_array_equal(own[1][1:], [part[4] for part in whole[1][1:]])

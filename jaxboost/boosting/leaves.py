@@ -47,10 +47,10 @@ class Leaves:
         self._grown, self._builder, self._true_curvature = grown, builder, true_curvature
         self._mean_h = mean_h
         shape = objective.n_outputs, max(len(each.tree.nodes) for each in grown)
-        self._is_leaf, values, self._split_sums = np.zeros(shape, bool), np.zeros(shape), np.zeros((2, *shape))
-        for tree, sums in grown:
+        self._is_leaf, values = np.zeros(shape, bool), np.zeros(shape)
+        for tree, _ in grown:
             own = tree.outputs, slice(len(tree.nodes))
-            self._is_leaf[own], values[own], self._split_sums[:, *own] = tree.is_leaf, tree.values, sums
+            self._is_leaf[own], values[own] = tree.is_leaf, tree.values
         self.fitted = values[self._is_leaf]
 
     @cached_property
@@ -61,7 +61,7 @@ class Leaves:
     @property
     def G(self) -> Array:
         """The sum of g in each leaf."""
-        return self._split_sums[0][self._is_leaf] if self._true_curvature else self._at_zero[:, SLOPE]
+        return self._split_sums[0] if self._true_curvature else self._at_zero[:, SLOPE]
 
     @property
     def H(self) -> Array:
@@ -71,7 +71,7 @@ class Leaves:
     @property
     def split_H(self) -> Array:
         """The sum of the curvature that chose the splits."""
-        return self._split_sums[1][self._is_leaf]
+        return self._split_sums[1]
 
     @property
     def weight(self) -> Array:
@@ -88,9 +88,8 @@ class Leaves:
         """One Newton step in each leaf: −G/(H+λ), or the K×K solution if `hessian="full"`."""
         if self.settings.hessian == "full" and self.objective.n_outputs > 1:
             hessians = self.objective.leaf_hessians(self.spread(self.fitted), self.in_bag)[self._is_leaf[0]]
-            return newton_direction(
-                self._split_sums[0][:, self._is_leaf[0]].T, hessians + np.diag(self._ridge)
-            ).T.ravel()
+            gradients = self._split_sums[0].reshape(self.objective.n_outputs, -1).T
+            return newton_direction(gradients, hessians + np.diag(self._ridge)).T.ravel()
         if self._true_curvature:
             return self.fitted
         return leaf_value(self.G, self.H, self.reg_lambda, (self.settings.reg_alpha, -np.inf, np.inf))
@@ -150,6 +149,14 @@ class Leaves:
             Tree(tree.nodes, step.values[tree.outputs, : len(tree.nodes)].copy(), tree.right_bins, tree.output)
             for tree, _ in self._grown
         ]
+
+    @cached_property
+    def _split_sums(self) -> Array:
+        """G and H as the builder summed them, shape (2, n_leaves)."""
+        by_node = np.zeros((2, *self._is_leaf.shape))
+        for tree, sums in self._grown:
+            by_node[:, tree.outputs, : len(tree.nodes)] = sums
+        return by_node[:, self._is_leaf]
 
     @cached_property
     def _ridge(self) -> Array:

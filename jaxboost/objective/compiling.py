@@ -14,7 +14,7 @@ import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from jaxboost.devices.context import own_jax_settings
-from jaxboost.objective.tape.playing import Tape
+from jaxboost.objective.tape.graph import Graph
 from jaxboost.objective.tape.recording import record
 from jaxboost.objective.tracing import printed_key
 
@@ -44,10 +44,10 @@ def compile_for(
     return _remembered((known_as, *_kinds(args)), look_up_by_trace)
 
 
-def record_for(function: Callable[..., Any], uniform: Any, row: Any, known_as: Hashable) -> Tape | None:
-    """The tape of `function(uniform, row)`, for arguments like these, if it has one. `known_as` must determine it."""
+def record_for(function: Callable[..., Any], uniform: Any, row: Any, known_as: Hashable) -> Graph | None:
+    """Record `function(uniform, row)` for arguments like these, if a tape can hold it. `known_as` must determine it."""
     return _remembered(
-        (Tape, known_as, *_kinds((uniform, row))),
+        (Graph, known_as, *_kinds((uniform, row))),
         lambda: record(_trace(function, uniform, row), len(jax.tree.leaves(uniform))),
     )
 

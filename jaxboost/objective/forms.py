@@ -21,7 +21,9 @@ from jaxboost.native.threads import crew
 from jaxboost.objective import autodiff
 from jaxboost.objective.calling import Inputs, inputs_of
 from jaxboost.objective.compiling import compile_for, record_for
+from jaxboost.objective.diagonals import FEW_OUTPUTS
 from jaxboost.objective.loss import Loss
+from jaxboost.objective.tape.graph import Graph
 from jaxboost.objective.tape.playing import Tape
 from jaxboost.objective.tape.recording import LARGEST_INTEGER
 from jaxboost.objective.tracing import TracedLoss, one_row
@@ -85,6 +87,15 @@ class Form(ABC):
         """L, g and the h that trees are grown on."""
         return self.run(autodiff.diagonal, chunk, scores, params)
 
+    def for_output(self, output: int, chunk: int, scores: Array, params: Params) -> list[Array]:
+        """L, perhaps less terms that one output does not change, and that output's g and h."""
+        losses, g, h = self.for_training(chunk, scores, params)
+        return [losses, g[output], h[output]]
+
+    def outputs_read(self, output: int, params: Params) -> slice:
+        """The outputs whose scores `for_output` needs."""
+        return slice(None)
+
     def traced(self, params: Params) -> TracedLoss:
         """The loss, traced the first time that it is asked for."""
         with self._lock:
@@ -117,7 +128,7 @@ class RowForm(Form):
         inputs = inputs_of(loss, targets)
         self._inputs = [jax.tree.map(partial(self._padded, rows), inputs) for rows in self.chunks]
         self._example = one_row(loss, inputs)
-        self._tapes: dict[Hashable, Tape | None] = {}
+        self._graphs: dict[Hashable, Graph | None] = {}
 
     def _padded(self, rows: slice, column: Array) -> Array:
         """Padding repeats the chunk's first row, so that it is as valid as any."""
@@ -132,26 +143,50 @@ class RowForm(Form):
     def run(
         self, derivative: autodiff.Derivative, chunk: int, scores: Array, params: Params, *directions: Array
     ) -> list[Array]:
+        if (graph := self._graph(derivative, params, directions)) is not None:
+            return self._play(graph.tape, chunk, scores, params, directions)
+
+        def evaluate(params: Params, *rows: Any) -> Any:
+            return on_rows(self.traced(params), derivative, params, *rows)
+
         key = derivative, *(direction.ndim for direction in directions)
-        if key not in self._tapes:
-            self._tapes[key] = self._record(derivative, params, directions)
-        if (tape := self._tapes[key]) is None:
+        return self._call(key, evaluate, params, scores, self._inputs[chunk], *directions)
 
-            def evaluate(params: Params, *rows: Any) -> Any:
-                return on_rows(self.traced(params), derivative, params, *rows)
+    def for_output(self, output: int, chunk: int, scores: Array, params: Params) -> list[Array]:
+        if (graph := self._graph(autodiff.diagonal, params)) is not None:
+            return self._play(graph.tape_for(output), chunk, scores, params)
+        if len(scores) <= FEW_OUTPUTS:  # not worth another compilation
+            return super().for_output(output, chunk, scores, params)
+        return self.run(autodiff.along, chunk, scores, params, 1.0 * (np.arange(len(scores)) == output))
 
-            return self._call(key, evaluate, params, scores, self._inputs[chunk], *directions)
-        shared, by_row = _by_kind(directions)
-        uniform = [params[name] for name in sorted(params)] + shared
-        scores = np.vstack([scores, *by_row]) if by_row else scores
+    def outputs_read(self, output: int, params: Params) -> slice:
+        if self.loss.n_outputs == 1 or (graph := self._graph(autodiff.diagonal, params)) is None:
+            return slice(None)
+        read = [output, *np.flatnonzero(graph.tape_for(output).inputs[: self.loss.n_outputs] >= 0).tolist()]
+        return slice(min(read), max(read) + 1)
+
+    def _play(
+        self, tape: Tape, chunk: int, scores: Array, params: Params, directions: Sequence[Array] = ()
+    ) -> list[Array]:
+        uniform = [params[name] for name in sorted(params)]
+        if directions and directions[0].ndim == 2:
+            scores = np.vstack([scores, *directions])
+        else:
+            uniform += directions
         return tape.play(uniform, scores, self._columns[chunk], self.n_parts, self.team())
 
-    def _record(self, derivative: autodiff.Derivative, params: Params, directions: Sequence[Array]) -> Tape | None:
+    def _graph(self, derivative: autodiff.Derivative, params: Params, directions: Sequence[Array] = ()) -> Graph | None:
+        key = derivative, *[direction.ndim for direction in directions]
+        if key not in self._graphs:
+            self._graphs[key] = self._record(derivative, params, directions)
+        return self._graphs[key]
+
+    def _record(self, derivative: autodiff.Derivative, params: Params, directions: Sequence[Array]) -> Graph | None:
         integers = (column for column in jax.tree.leaves(self._inputs) if column.dtype == np.int64)
         if any(column.max() >= LARGEST_INTEGER or column.min() <= -LARGEST_INTEGER for column in integers):
             return None
         traced, f = self.traced(params), np.zeros(self.loss.n_outputs)
-        shared, by_row = ([f] * len(kind) for kind in _by_kind(directions))
+        shared, by_row = ([f for each in directions if each.ndim == ndim] for ndim in (1, 2))
 
         def evaluate(uniform: Any, row: Any) -> Any:
             (params, shared), (f, by_row, inputs) = uniform, row
@@ -180,10 +215,6 @@ class RowForm(Form):
 
     def _compile(self, key: Hashable, function: Callable[..., Any], args: Any) -> Callable[..., list[Array]]:
         return compile_for(function, *args, known_as=(self.traced(args[0]), key))
-
-
-def _by_kind(directions: Sequence[Array]) -> tuple[list[Array], list[Array]]:
-    return [each for each in directions if each.ndim == 1], [each for each in directions if each.ndim == 2]
 
 
 def on_row(

@@ -32,8 +32,8 @@ class Tape(NamedTuple):
 
     instructions: Array  # (n, 5): an operation's code, and the places of its result and operands
     constants: Array
-    inputs: Array  # the places of the rows' numbers
-    outputs: Array  # and of the results'
+    inputs: Array  # the places of the rows' numbers, or -1 for one that is not used
+    outputs: Array  # the places of the results'
     n_floats: int
     block: int
     results: list[tuple[slice, tuple[int, ...]]]  # each result's outputs, and its shape with a last axis for the rows
@@ -61,7 +61,7 @@ def lay_out(nodes: Sequence[Node], results: Sequence[Array]) -> Tape:
     shared = [*constants, *(node for node in nodes if node.name == "uniform")]
     inputs = [node for node in nodes if node.name == "row"]
 
-    registers = _assign_registers(inputs, steps, last_user)
+    registers = _assign_registers([node for node in inputs if node in last_user], steps, last_user)
     n_registers = max(registers.values(), default=0) + 1
     block = min(max(_CACHE_FLOATS // n_registers // N_LANES * N_LANES, _FEWEST_ROWS), _MOST_ROWS)
     first, stride = N_LANES * len(shared), block + LINE  # the odd line keeps registers out of each other's cache sets
@@ -72,7 +72,7 @@ def lay_out(nodes: Sequence[Node], results: Sequence[Array]) -> Tape:
     return Tape(
         np.array(instructions, np.int64).reshape(-1, 5),
         np.array([node.value for node in constants], np.float64),
-        np.array([places[node] for node in inputs], np.int64),
+        np.array([places.get(node, -1) for node in inputs], np.int64),
         np.array([places[node] for node in outputs], np.int64),
         first + stride * n_registers,
         block,
@@ -130,7 +130,7 @@ def _play(
 @inline
 def _copy_in(memory: Array, places: Array, source: Array, start: int, count: int) -> None:
     for index in range(len(source)):
-        for row in range(0, count, N_LANES):
+        for row in range(0, count if places[index] >= 0 else 0, N_LANES):
             copy_lanes(memory, places[index] + row, source, index * source.shape[1] + start + row)
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.objective.replay import replay
+from jaxboost.objective.tape.graph import Graph
 from jaxboost.objective.tape.operations import OPERATIONS
-from jaxboost.objective.tape.playing import Node, Tape, evaluate, lay_out
+from jaxboost.objective.tape.playing import Node, evaluate
 from jaxboost.objective.tape.rules import RULES
 
 LARGEST_INTEGER = 2**31  # sums of smaller ones are exact as floats
@@ -24,8 +25,8 @@ class _Unrecordable(Exception):
     """The function is too long, or does what no tape can."""
 
 
-def record(closed: Any, n_uniform: int) -> Tape | None:
-    """The tape of a jaxpr, if it has one. Its first `n_uniform` arguments are the same for all rows."""
+def record(closed: Any, n_uniform: int) -> Graph | None:
+    """The graph of a jaxpr, if a tape can hold it. Its first `n_uniform` arguments are the same for all rows."""
     inputs, results = closed.in_avals, closed.out_avals
     if any(each.dtype not in _TYPES for each in inputs) or any(each.dtype != np.float64 for each in results):
         return None
@@ -38,7 +39,7 @@ def record(closed: Any, n_uniform: int) -> Tape | None:
         found = [recorder.nodes_of(result) for result in replay(closed, arguments, recorder.follow)]
     except _Unrecordable:
         return None
-    return lay_out(list(dict.fromkeys(recorder.known.values())), found)
+    return Graph(list(dict.fromkeys(recorder.known.values())), found)
 
 
 class _Recorder:

@@ -10,7 +10,6 @@ from jaxboost.data.dataset import Targets
 from jaxboost.objective import autodiff
 from jaxboost.objective.backends.cpu import passes
 from jaxboost.objective.backends.cpu.scores import Scores
-from jaxboost.objective.diagonals import FEW_OUTPUTS
 from jaxboost.objective.loss import Loss
 from jaxboost.objective.objective import FIRST_ROWS, SAMPLE_ROWS, Objective, Proposal, Step
 from jaxboost.objective.terms import N_SUMS
@@ -114,10 +113,11 @@ class CpuObjective(Scores, Objective):
         return self.gh[output, :: -(-self.n_rows // SAMPLE_ROWS)]
 
     def blur(self, output: int, width: float) -> tuple[Array, float]:
-        steps = [self.constant_step(side * width * (np.arange(self.n_outputs) == output)) for side in (-1, 1)]
+        moves = np.zeros((2, self.n_outputs, 1))
+        moves[:, output, 0] = -width, width
 
         def blend(chunk: int, rows: slice, sums: Array) -> None:
-            low, high = (self._for_output(step, output, chunk)[:2] for step in steps)
+            low, high = (tuple(self._for_output(Step(self._one_leaf, move), output, chunk)[:2]) for move in moves)
             passes.blur(
                 low,
                 high,
@@ -162,22 +162,18 @@ class CpuObjective(Scores, Objective):
     def _own_derivatives(self) -> list[Array]:
         return self.per_row(None)
 
-    def _for_output(self, step: Step, output: int, chunk: int) -> tuple[Array, ...]:
-        """L, g and h of one output after a step."""
-        moved = self._tried(step, chunk)
-        if self.n_outputs <= FEW_OUTPUTS or self.loss.scope != "row":  # not worth another compilation
-            losses, g, h = self.form.for_training(chunk, moved, self.params)
-            return losses, g[output], h[output]
-        unit = 1.0 * (np.arange(self.n_outputs) == output)
-        return tuple(self.form.run(autodiff.along, chunk, moved, self.params, unit))
+    def _for_output(self, step: Step, output: int, chunk: int) -> list[Array]:
+        """L, g and h of one output after a step; see `Form.for_output`."""
+        moved = self._tried(step, chunk, self.form.outputs_read(output, self.params))
+        return self.form.for_output(output, chunk, moved, self.params)
 
-    def _tried(self, step: Step, chunk: int) -> Array:
-        """One chunk's scores after a step."""
+    def _tried(self, step: Step, chunk: int, outputs: slice = slice(None)) -> Array:
+        """One chunk's scores after a step. Those of other outputs than `outputs` are left over from earlier."""
         if self._trial is not None:
-            return self._shift(step, chunk, self._trial[chunk])
+            return self._shift(step, chunk, self._trial[chunk], outputs)
         if not hasattr(self._per_thread, "scores"):
             self._per_thread.scores = aligned_zeros(*self._scores.shape[1:])
-        return self._shift(step, chunk, self._per_thread.scores)
+        return self._shift(step, chunk, self._per_thread.scores, outputs)
 
     def _bagged(self, chunk: int, in_bag: Array | None) -> Array:
         weights = self.form.weights[chunk]

@@ -23,12 +23,21 @@ _FOUR_ZEROS = (0.0,) * 4
 
 @kernel
 def shift(
-    scores: Array, leaves: Array, values: Array, start: int, count: int, moved: Array, n_parts: int, team: Team
+    scores: Array,
+    leaves: Array,
+    values: Array,
+    first: int,
+    stop: int,
+    start: int,
+    count: int,
+    moved: Array,
+    n_parts: int,
+    team: Team,
 ) -> None:
-    """Write scores plus a step into `moved`. The padding repeats the first row."""
+    """Write scores plus a step into `moved`, for outputs `first` to `stop`. The padding repeats the first row."""
     for part in share(team, n_parts):
         own = part_of(count, part, n_parts)
-        for output in range(len(scores)):
+        for output in range(first, stop):
             leaf, leaf_values = leaves[output % len(leaves)][start:][own], values[output]
             source, target, only_value = scores[output][own], moved[output][own], leaf_values[0]
             if len(leaf_values) == 1:
@@ -37,10 +46,10 @@ def shift(
             else:
                 for row in range(len(target)):
                     target[row] = source[row] + leaf_values[leaf[row]]
-    for output in range(0 if team[1] else len(scores)):
-        padding, first = moved[output][count:], moved[output, 0]
+    for output in range(first, first if team[1] else stop):
+        padding, score = moved[output][count:], moved[output, 0]
         for row in range(len(padding)):
-            padding[row] = first
+            padding[row] = score
 
 
 @kernel

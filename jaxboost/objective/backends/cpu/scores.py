@@ -79,7 +79,7 @@ class Scores:
         n_parts = min(form.n_parts, power_of_two_below(form.chunk_size * self.n_outputs // (4 * math.prod(shape))))
         sums = np.zeros((len(form.chunks), n_parts, *shape))
         self._each_chunk(lambda chunk, rows: add(chunk, rows, sums[chunk]), calls_loss=calls_loss)
-        return sums[0, 0] if len(sums) == n_parts == 1 else sums.sum(axis=(0, 1))
+        return sums[0, 0] if len(sums) == n_parts == 1 else np.add.reduce(sums.reshape(-1, *shape))
 
     def _each_chunk(self, work: Callable[[int, slice], Result], *, calls_loss: bool = True) -> list[Result]:
         """Threads share each chunk, or take one each if XLA has to run. Results come in order either way."""
@@ -87,7 +87,9 @@ class Scores:
         n_threads = self.n_threads if calls_loss and self.form.uses_xla else 1
         return thread_map(lambda chunk: work(chunk, chunks[chunk]), range(len(chunks)), n_threads)
 
-    def _shift(self, step: Step, chunk: int, target: Array) -> Array:
+    def _shift(self, step: Step, chunk: int, target: Array, outputs: slice = slice(None)) -> Array:
         form, rows = self.form, self.form.chunks[chunk]
-        passes.shift(self._scores[chunk], *step, rows.start, rows.stop - rows.start, target, form.n_parts, form.team())
+        first, stop, _ = outputs.indices(self.n_outputs)
+        own = first, stop, rows.start, rows.stop - rows.start
+        passes.shift(self._scores[chunk], *step, *own, target, form.n_parts, form.team())
         return target
