@@ -9,13 +9,15 @@ from jaxboost.arrays import Array
 from jaxboost.data.binning import Bins, binned_blocks, make_bins, share_rows
 from jaxboost.data.schema import Schema
 from jaxboost.data.tables import Table
+from jaxboost.model.sieve import MOST_LEAVES, Sieve, make_sieve, sift
 from jaxboost.native.cursors import GROUP
 from jaxboost.native.jit import allocating_kernel
 from jaxboost.native.threads import thread_map
 from jaxboost.tree.routing import BLOCK, route_block
 from jaxboost.tree.tree import NODE, Tree
 
-_FEWEST_PADDED = 12  # rows; fewer are quicker walked than swept as a whole group
+_FEWEST_PADDED = 12  # rows; fewer are quicker walked than padded to a whole group
+_NODES_PER_ROW = 24  # in a tree; with more, most of the masks that a sieve moves are empty
 _WORTH_A_THREAD = 2**24  # rows times nodes
 
 
@@ -28,16 +30,22 @@ class Forest(NamedTuple):
     right_bins: Array  # (n_nodes, n_bytes)
     starts: Array  # (n_trees + 1,)
     outputs: Array  # (n_trees,)
+    sieve: Sieve | None  # unless a tree has too many leaves
 
-    def add_scores(self, table: Table, trees: range, scores: Array, n_threads: int) -> None:
-        """Add a range of trees, in order, to `scores`, shape (n_outputs, n_rows)."""
-        starts, outputs = self.starts[trees.start : trees.stop + 1], self.outputs[trees.start : trees.stop]
+    def add_scores(self, table: Table, n_trees: int, scores: Array, n_threads: int) -> None:
+        """Add the first trees, in order, to `scores`, shape (n_outputs, n_rows)."""
+        outputs, n_nodes = self.outputs[:n_trees], self.starts.item(n_trees)
 
         def add(rows: range) -> None:
             for block, codes in binned_blocks(table, self.bins, rows):
-                _add_trees(self.nodes, self.values, self.right_bins, starts, outputs, codes, scores, block.start)
+                n_rows, in_groups = codes.shape[1], codes.shape[1] >= _FEWEST_PADDED
+                rest = outputs, _whole_groups(codes) if in_groups else codes, scores, block.start, n_rows
+                if self.sieve and in_groups and n_nodes < _NODES_PER_ROW * min(n_rows, GROUP) * n_trees:
+                    sift(*self.sieve, *rest)
+                else:
+                    _walk(self.nodes, self.values, self.right_bins, self.starts, *rest)
 
-        least = min(max(_WORTH_A_THREAD // int(starts[-1] - starts[0]), GROUP), BLOCK)
+        least = min(max(_WORTH_A_THREAD // n_nodes, GROUP), BLOCK)
         thread_map(add, share_rows(scores.shape[1], n_threads, least), n_threads)
 
     def tree(self, index: int) -> Tree:
@@ -58,18 +66,29 @@ def pack(trees: Sequence[Tree], schema: Schema) -> Forest:
         distinct, position = np.unique(nodes["threshold"][users], return_inverse=True)
         nodes["cut"][users] = position + 1
         thresholds.append(distinct)
+    values = np.concatenate([tree.values for tree in trees] or [np.zeros((1, 0))], axis=1)
+    right_bins = np.concatenate([tree.right_bins for tree in trees] or [np.zeros((0, 0), np.uint8)])
+    sizes = [len(tree.nodes) for tree in trees]
+    packed = nodes, values, right_bins, np.cumsum([0, *sizes])
     return Forest(
         make_bins(schema, dict(enumerate(thresholds))),
-        nodes,
-        np.concatenate([tree.values for tree in trees] or [np.zeros((1, 0))], axis=1),
-        np.concatenate([tree.right_bins for tree in trees] or [np.zeros((0, 0), np.uint8)]),
-        np.cumsum([0, *(len(tree.nodes) for tree in trees)]),
+        *packed,
         np.array([tree.output for tree in trees], np.int64),
+        make_sieve(*packed) if max(sizes, default=0) < 2 * MOST_LEAVES else None,
     )
 
 
+def _whole_groups(codes: Array) -> Array:
+    n_columns, n_rows = codes.shape
+    if n_rows % GROUP == 0:
+        return codes
+    padded = np.zeros((n_columns, n_rows + -n_rows % GROUP), codes.dtype)
+    padded[:, :n_rows] = codes
+    return padded
+
+
 @allocating_kernel
-def _add_trees(
+def _walk(
     nodes: Array,
     values: Array,
     right_bins: Array,
@@ -78,13 +97,9 @@ def _add_trees(
     codes: Array,
     scores: Array,
     first_row: int,
+    n_rows: int,
 ) -> None:
-    found, scratch, n_rows = np.empty(BLOCK, np.uint32), np.empty((3, BLOCK), np.uint32), codes.shape[1]
-    if _FEWEST_PADDED <= n_rows < GROUP and len(codes) < len(nodes):  # or else padding costs more than it saves
-        few, codes = codes, np.zeros((len(codes), GROUP), codes.dtype)
-        for column in range(len(codes)):
-            for row in range(n_rows):
-                codes[column, row] = few[column, row]
+    found, scratch = np.empty(BLOCK, np.uint32), np.empty((3, BLOCK), np.uint32)
     for first in range(0, n_rows, BLOCK):
         leaves, count = found[: min(BLOCK, codes.shape[1] - first)], min(BLOCK, n_rows - first)
         for tree in range(len(outputs)):

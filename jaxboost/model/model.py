@@ -174,7 +174,7 @@ class Model:
         if offset is not None:
             scores += read_scores("offset", offset, table.shape[0], self.n_outputs)
         if n_rounds:
-            self._forest.add_scores(table, range(n_rounds * self._trees_per_round), scores, thread_count(self.n_jobs))
+            self._forest.add_scores(table, n_rounds * self._trees_per_round, scores, thread_count(self.n_jobs))
         return scores
 
     def __repr__(self) -> str:

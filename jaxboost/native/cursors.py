@@ -6,11 +6,19 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from jaxboost.native.instructions import Vector, element_address, repeat
+from jaxboost.native.instructions import element_address, repeat
+from jaxboost.native.vectors import Vector
 
 GROUP = 256  # rows: several registers' worth, so that one split's steps overlap
 _BYTES = ir.VectorType(ir.IntType(8), GROUP)
 _CURSORS = Vector(types.uint8, GROUP)
+
+
+def compare_codes(context: Any, builder: Any, signature: Any, args: Any, count: int) -> Any:
+    """Whether `code - shift > cut`, unsigned, for `count` rows. The arguments begin: codes, index, shift, cut."""
+    shift, cut = (repeat(builder, value, count) for value in args[2:4])
+    bins = builder.load(element_address(context, builder, signature, args, kind=cut.type), align=1)
+    return builder.icmp_unsigned(">", builder.sub(bins, shift), cut)
 
 
 @intrinsic
@@ -24,9 +32,8 @@ def step_down(_: Any, codes: Any, index: Any, shift: Any, cut: Any, cursors: Any
     """Move the cursors that are `here` to `left + (code - shift > cut)`, unsigned."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        shift, cut, here, left = (repeat(builder, args[at], GROUP) for at in (2, 3, 5, 6))
-        bins = builder.load(element_address(context, builder, signature, args, kind=cut.type), align=1)
-        child = builder.add(left, builder.zext(builder.icmp_unsigned(">", builder.sub(bins, shift), cut), _BYTES))
+        here, left = (repeat(builder, value, GROUP) for value in args[5:])
+        child = builder.add(left, builder.zext(compare_codes(context, builder, signature, args, GROUP), _BYTES))
         return builder.select(builder.icmp_unsigned("==", args[4], here), child, args[4])
 
     return _CURSORS(codes, index, codes.dtype, codes.dtype, _CURSORS, types.uint8, types.uint8), emit

@@ -9,7 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic
 
 _I32 = ir.IntType(32)
 STRETCH, DEALT, COMPARED = 32, 8, 16  # elements that each vector operation takes
@@ -24,20 +24,6 @@ signed: Callable[[Any], int] = types.int64
 yield_core: Callable[[], int] = types.ExternalFunction(
     "SwitchToThread" if os.name == "nt" else "sched_yield", types.int32()
 )
-
-
-class Vector(types.Type):
-    """A type whose values, which exist only inside kernels, are `count` numbers in vector registers."""
-
-    def __init__(self, element: Any, count: int) -> None:
-        super().__init__(f"Vector({element}, {count})")
-        self.element, self.count = element, count
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Vector) -> None:
-        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.element).get_value_type(), kind.count))
 
 
 def element_address(context: Any, builder: Any, signature: Any, args: Any, at: int = 0, kind: Any = None) -> Any:

@@ -51,7 +51,7 @@ def _sweep(nodes: Array, right_bins: Array, codes: Array, start: int, leaves: Ar
             if node.left == 0 or node.left >= _SWEPT_NODES:
                 continue
             if node.categorical:
-                _flag_categories(codes[node.column][start + first :], right_bins[index], flags)
+                flag_categories(codes[node.column][start + first :], right_bins[index], flags)
                 cursors = step_down(flags, 0, 0, 0, cursors, index, node.left)
             else:
                 shift = not node.missing_left  # as in `above_cut`
@@ -61,7 +61,8 @@ def _sweep(nodes: Array, right_bins: Array, codes: Array, start: int, leaves: Ar
 
 
 @inline
-def _flag_categories(column: Array, right_bins: Array, flags: Array) -> None:
+def flag_categories(column: Array, right_bins: Array, flags: Array) -> None:
+    """Flag the rows of a group that go right at a split on categories."""
     if len(right_bins) > 8:
         for row in range(GROUP):
             flags[row] = _is_marked(column[row], right_bins)
