@@ -151,8 +151,10 @@ def _bin_block(block: Array, all_edges: Array, starts: Array, codes: Array, guid
     for column in range(len(block)):
         edges, values, target = all_edges[starts[column] : starts[column + 1]], block[column], codes[column]
         stride = _fill_guide(edges, guide)
+        for row in range(len(values)):  # in two loops, so that more rows overlap
+            target[row] = count_at_most(guide, 0, values[row])
         for row in range(len(values)):
-            target[row] = _bin_of(values[row], edges, guide, stride)
+            target[row] = _bin_from(stride * target[row], values[row], edges, stride)
 
 
 @kernel
@@ -181,7 +183,12 @@ def _fill_guide(edges: Array, guide: Array) -> int:
 @inline
 def _bin_of(value: float, edges: Array, guide: Array, stride: int) -> int:
     """Compare a value with the whole guide at once, and then with the edges between two of its entries."""
-    found, step = stride * count_at_most(guide, 0, value), stride // 2
+    return _bin_from(stride * count_at_most(guide, 0, value), value, edges, stride)
+
+
+@inline
+def _bin_from(found: int, value: float, edges: Array, stride: int) -> int:
+    step = stride // 2
     while step >= COMPARED:
         found += step * (edges[found + step - 1] <= value)
         step //= 2

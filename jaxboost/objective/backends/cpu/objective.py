@@ -16,7 +16,7 @@ from jaxboost.objective.terms import N_SUMS
 from jaxboost.objective.tracing import TracedLoss
 from jaxboost.tree.statistics import N_TOTALS, totals_of
 
-_MAX_TRIAL_BYTES = 2**23
+_MAX_TRIAL_BYTES = 6e6
 
 
 class CpuObjective(Scores, Objective):
