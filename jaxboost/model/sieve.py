@@ -108,7 +108,7 @@ def _answer(questions: Array, right_bins: Array, codes: Array, first: int, answe
     for index in range(len(questions)):
         node = questions[index]
         if node.categorical:
-            flag_categories(codes[node.column][first:], right_bins[index], flags)
+            flag_categories(codes[node.column][first : first + GROUP], right_bins[index], flags)
             _mark_above(flags, 0, 0, 0, answers[WORDS * index :])
         else:
             shift = not node.missing_left  # as in `above_cut`

@@ -16,9 +16,10 @@ _CURSORS = Vector(types.uint8, GROUP)
 
 def compare_codes(context: Any, builder: Any, signature: Any, args: Any, count: int) -> Any:
     """Whether `code - shift > cut`, unsigned, for `count` rows. The arguments begin: codes, index, shift, cut."""
-    shift, cut = (repeat(builder, value, count) for value in args[2:4])
+    half = args[2].type(1 << args[2].type.width - 1)  # moves both sides to signed numbers, which x86 compares at once
+    shift, cut = (repeat(builder, builder.add(value, half), count) for value in args[2:4])
     bins = builder.load(element_address(context, builder, signature, args, kind=cut.type), align=1)
-    return builder.icmp_unsigned(">", builder.sub(bins, shift), cut)
+    return builder.icmp_signed(">", builder.sub(bins, shift), cut)
 
 
 @intrinsic

@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic
 
 _I32 = ir.IntType(32)
-STRETCH, DEALT, COMPARED = 32, 8, 16  # elements that each vector operation takes
+STRETCH, DEALT, COMPARED, LOOKED_UP = 32, 8, 16, 16  # elements that each vector operation takes
 LINE = 8  # 64-bit numbers in a cache line
 N_LANES = 16  # floats: several registers' worth, so that the steps of a long formula overlap
 # For each pattern of bits, the lanes in an order that puts those of the set bits first.
@@ -79,6 +79,22 @@ def deal(
         return builder.ctpop(flagged)
 
     return types.int64(source, at, flags, flags_at, left, left_at, right, right_at), emit
+
+
+@intrinsic
+def look_up_bits(_: Any, codes: Any, at: Any, flags: Any, flags_at: Any, low: Any, high: Any) -> Any:
+    """Set `LOOKED_UP` flag bytes to the bits, of the 128 in two words, that the codes name."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind, own = (ir.VectorType(ir.IntType(width), LOOKED_UP) for width in (8, codes.dtype.bitwidth))
+        found = builder.trunc(builder.load(element_address(context, builder, signature, args, 0, own), align=1), kind)
+        table = builder.bitcast(builder.insert_element(repeat(builder, args[4], 2), args[5], _I32(1)), kind)
+        byte = _permute(builder, table, builder.and_(builder.lshr(found, kind(3)), kind(15)))
+        bit = builder.shl(kind(1), builder.and_(found, kind(7)))
+        is_set = builder.zext(builder.icmp_unsigned("!=", builder.and_(byte, bit), kind(None)), kind)
+        builder.store(is_set, element_address(context, builder, signature, args, 2, kind), align=1)
+
+    return types.void(codes, at, flags, flags_at, types.uint64, types.uint64), emit
 
 
 def _permute(builder: Any, values: Any, lanes: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.data.binning import share_rows
 from jaxboost.native.cursors import GROUP, at_root, step_down, store_cursors
-from jaxboost.native.instructions import DEALT, deal, deals_quickly
+from jaxboost.native.instructions import DEALT, LOOKED_UP, deal, deals_quickly, look_up_bits
 from jaxboost.native.jit import allocating_kernel, inline, spliced, subroutine
 from jaxboost.native.threads import thread_map
 from jaxboost.tree.tree import Tree
@@ -51,7 +51,7 @@ def _sweep(nodes: Array, right_bins: Array, codes: Array, start: int, leaves: Ar
             if node.left == 0 or node.left >= _SWEPT_NODES:
                 continue
             if node.categorical:
-                flag_categories(codes[node.column][start + first :], right_bins[index], flags)
+                flag_categories(codes[node.column][start + first : start + first + GROUP], right_bins[index], flags)
                 cursors = step_down(flags, 0, 0, 0, cursors, index, node.left)
             else:
                 shift = not node.missing_left  # as in `above_cut`
@@ -60,18 +60,18 @@ def _sweep(nodes: Array, right_bins: Array, codes: Array, start: int, leaves: Ar
         store_cursors(leaves, first, cursors)
 
 
-@inline
-def flag_categories(column: Array, right_bins: Array, flags: Array) -> None:
-    """Flag the rows of a group that go right at a split on categories."""
-    if len(right_bins) > 8:
-        for row in range(GROUP):
-            flags[row] = _is_marked(column[row], right_bins)
-        return
-    word = np.uint64(0)  # the set fits one word, so this vectorises
-    for byte in range(len(right_bins)):
-        word |= np.uint64(right_bins[byte]) << np.uint64(8 * byte)
-    for row in range(GROUP):
-        flags[row] = (word >> np.uint64(column[row] & 63)) & np.uint64(1)
+@subroutine
+def flag_categories(codes: Array, right_bins: Array, flags: Array) -> None:
+    """Flag the bins that go right at a split on categories."""
+    n_quick = len(codes) // LOOKED_UP * LOOKED_UP if len(right_bins) <= 16 else 0
+    low = high = np.uint64(0)
+    for byte in range(min(len(right_bins), 16)):
+        bits = np.uint64(right_bins[byte]) << np.uint64(byte % 8 * 8)
+        low, high = (low | bits, high) if byte < 8 else (low, high | bits)
+    for row in range(0, n_quick, LOOKED_UP):
+        look_up_bits(codes, row, flags, row, low, high)
+    for row in range(np.uint64(n_quick), np.uint64(len(codes))):
+        flags[row] = _is_marked(codes[row], right_bins)
 
 
 @inline

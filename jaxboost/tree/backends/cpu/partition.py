@@ -10,7 +10,7 @@ from jaxboost.arrays import Array
 from jaxboost.native.instructions import atomic_add
 from jaxboost.native.jit import inline, spliced
 from jaxboost.tree.backends.cpu.workspace import LEFT_END, RIGHT_START, START, STOP, Rows, Scratch, Workspace
-from jaxboost.tree.routing import above_cut, deal_rows, goes_right
+from jaxboost.tree.routing import above_cut, deal_rows, flag_categories
 
 
 @inline
@@ -38,13 +38,12 @@ def partition_chunk(work: Workspace, node: int, chunk: int, scratch: Scratch) ->
     split, members = growth.nodes[node], node_rows(work, node)[chunk * rows.chunk : (chunk + 1) * rows.chunk]
     column, right_bins = rows.by_column[split.column], growth.right_bins[node]
     lefts, rights, flags, codes = scratch.rows[0], scratch.rows[1], scratch.rows[2].view(np.uint8), scratch.codes
+    for position in range(len(members)):
+        codes[position] = column[members[position]]
     if split.categorical:
-        for position in range(len(members)):
-            flags[position] = goes_right(column[members[position]], split, right_bins)
+        flag_categories(codes[: len(members)], right_bins, flags)
     else:
         cut, missing_left = column.dtype.type(split.cut), split.missing_left
-        for position in range(len(members)):
-            codes[position] = column[members[position]]
         for position in range(len(members)):  # apart from the loads, so that it vectorises
             flags[position] = above_cut(codes[position], cut, missing_left)
     n_right = deal_rows(members, flags, lefts, rights)
