@@ -29,7 +29,7 @@ def test_predictions_follow_the_table(rng, chosen):
     assert np.array_equal(model.predict(X)[:20], [model.predict(row[None])[0] for row in X[:20]])
 
 
-@pytest.mark.parametrize("n_categories", [0, 20, 200])
+@pytest.mark.parametrize("n_categories", [0, 20, 120, 200])
 @pytest.mark.parametrize("chosen", [{"max_depth": 3}, {"max_depth": 12, "max_bin": None, "min_child_weight": 0}])
 def test_a_row_gets_the_same_prediction_in_a_batch_of_any_size(rng, chosen, n_categories):
     X, y = regression(4500)
@@ -42,6 +42,18 @@ def test_a_row_gets_the_same_prediction_in_a_batch_of_any_size(rng, chosen, n_ca
     one_by_one = np.concatenate([model.predict(row[None]) for row in X])
     for n_rows in (4, 5, 11, 12, 100, 255, 256, 257, 1000, 2049, 4500):
         np.testing.assert_array_equal(model.predict(X[-n_rows:]), one_by_one[-n_rows:])
+
+
+@pytest.mark.parametrize("multi_strategy", ["one_output_per_tree", "multi_output_tree"])
+@pytest.mark.parametrize("max_leaves", [2, 4, 5, 16, 17, 300])
+def test_a_batch_gets_the_leaves_that_each_tree_alone_gives(rng, max_leaves, multi_strategy):
+    X, y = regression(1500)
+    X[:, 4], X[rng.random(X.shape) < 0.1] = rng.integers(100, size=len(y)), np.nan
+    chosen = {"max_depth": None, "max_leaves": max_leaves, "min_child_weight": 0, "multi_strategy": multi_strategy}
+    targets = np.column_stack([y, np.nan_to_num(X[:, 4]) % 3])
+    model = jb.train(jb.losses.multi_squared(2), X, targets, n_estimators=5, categorical_features=[4], **chosen)
+    for n_rounds, stage in enumerate(model.staged_predict(X), 1):
+        np.testing.assert_array_equal(model.predict(X, n_rounds=n_rounds), stage)
 
 
 def test_stages_equal_predictions_with_fewer_rounds():

@@ -66,12 +66,14 @@ def test_parallel_fits_give_the_same_model(backend):
         assert np.array_equal(result, expected)
 
 
-def test_saved_files_do_not_depend_on_threads(tmp_path):
+@pytest.mark.parametrize(
+    "loss", [jb.losses.quantile(0.8), lambda y, f: ((y - f) ** 2 + 1) ** 0.7], ids=["on a tape", "in XLA"]
+)
+def test_saved_files_do_not_depend_on_threads(tmp_path, loss):
     X, y = regression(140_000)
-    for n_jobs in (1, 2, 3):
-        jb.train(jb.losses.quantile(0.8), X, y, n_estimators=4, subsample=0.7, n_jobs=n_jobs).save(
-            tmp_path / str(n_jobs)
-        )
+    for n_jobs in (1, 2, 5, 3):
+        model = jb.train(loss, X, y, n_estimators=4, subsample=0.7, eval_set=(X[:9000], y[:9000]), n_jobs=n_jobs)
+        model.save(tmp_path / str(n_jobs))
     assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
 
 
