@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tracemalloc
 
+import jax.numpy as jnp
 import joblib
 import numpy as np
 import pytest
@@ -67,7 +68,7 @@ def test_parallel_fits_give_the_same_model(backend):
 
 
 @pytest.mark.parametrize(
-    "loss", [jb.losses.quantile(0.8), lambda y, f: ((y - f) ** 2 + 1) ** 0.7], ids=["on a tape", "in XLA"]
+    "loss", [jb.losses.quantile(0.8), lambda y, f: (y - f) * jnp.arctan(y - f)], ids=["on a tape", "in XLA"]
 )
 def test_saved_files_do_not_depend_on_threads(tmp_path, loss):
     X, y = regression(140_000)

@@ -52,6 +52,8 @@ ON_PAIRS = {
     "where": lambda a, b: jnp.where(a, b, 2.0),
     "clamp": lambda a, b: lax.clamp(-1.0, a, b),
     "powers": lambda a, b: a**3 + b**-2 + a**0 + jnp.square(b) * lax.rsqrt(a),
+    "other powers": lambda a, b: a**b + b**1.5 - a**2.0,
+    "folded": lambda a, b: a * (1 - jnp.asarray(np.float32(0.1))) + b * lax.lgamma(4.5),
     "sigmoid": lambda a, b: jax.nn.sigmoid(a) * lax.stop_gradient(jnp.copy(b)),
     "integers": lambda a, b: jnp.clip(jnp.nan_to_num(a), -9, 9).astype(int) - (b > 0),
     "constants": lambda a, b: (a + 0) * 1 - 0 * b + jnp.exp(jnp.sqrt(2.0)) / 1,

@@ -86,14 +86,14 @@ def one_row(loss: Loss, inputs: Inputs) -> tuple[Array, Inputs]:
 def printed_key(jaxpr: Any) -> Hashable:
     """A key that sees through nested calls, but not into derivative rules. It is slow to make."""
     callbacks = (
-        each.params["callback"] for inner in _nested(jaxpr) for each in inner.eqns if "callback" in each.params
+        each.params["callback"] for inner in nested_jaxprs(jaxpr) for each in inner.eqns if "callback" in each.params
     )
     return str(jaxpr), _digest_of_constants(jaxpr), *callbacks
 
 
 def _digest_of_constants(jaxpr: Any) -> str:
     digest = hashlib.sha256()
-    for inner in _nested(jaxpr):
+    for inner in nested_jaxprs(jaxpr):
         operands = [
             *getattr(inner, "jaxpr", inner).outvars,
             *(operand for each in inner.eqns for operand in each.invars),
@@ -104,11 +104,11 @@ def _digest_of_constants(jaxpr: Any) -> str:
     return digest.hexdigest()
 
 
-def _nested(item: Any) -> Iterator[Any]:
+def nested_jaxprs(item: Any) -> Iterator[Any]:
     """Every jaxpr in an item."""
     if isinstance(item, tuple | list):
         for part in item:
-            yield from _nested(part)
+            yield from nested_jaxprs(part)
     elif hasattr(item, "eqns"):
         yield item
-        yield from _nested([value for equation in item.eqns for value in equation.params.values()])
+        yield from nested_jaxprs([value for equation in item.eqns for value in equation.params.values()])

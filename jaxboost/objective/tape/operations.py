@@ -1,4 +1,4 @@
-"""The operations that a tape can hold, under JAX's names. Booleans and integers are held as floats."""
+"""The operations that a tape can hold, mostly under JAX's names. Booleans and integers are held as floats."""
 
 import math
 from collections.abc import Callable
@@ -30,6 +30,7 @@ OPERATIONS: dict[str, Callable[..., Lanes]] = {
     "select_n": lambda which, first, second: which.equals(0.0).choose(first, second),
     "trunc": lambda a: a.call("trunc"),
     "sqrt": lambda a: a.call("sqrt"),
+    "any_power": lambda a, b: a.call("pow", b),  # the C library's, one lane at a time
     "exp": elementary.exp,
     "expm1": elementary.expm1,
     "log": elementary.log,

@@ -4,20 +4,24 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.devices.context import own_jax_settings
 from jaxboost.objective.replay import replay
 from jaxboost.objective.tape.graph import Graph
 from jaxboost.objective.tape.operations import OPERATIONS
 from jaxboost.objective.tape.playing import Node, evaluate
 from jaxboost.objective.tape.rules import RULES
+from jaxboost.objective.tracing import nested_jaxprs
 
 LARGEST_INTEGER = 2**31  # sums of smaller ones are exact as floats
 
 _NODES_PER_NUMBER = 64  # that goes in or comes out; XLA is quicker on a longer formula
 _TYPES = [np.dtype(name) for name in ("float64", "int64", "int32", "bool")]
-_NOT_FOR_INTEGERS = {"and", "div", "dot_general", "integer_pow", "mul", "not", "or", "square"}
+_CONSTANT_TYPES = [*_TYPES, np.dtype("float32")]  # that of a `jnp` array made outside the loss
+_NOT_FOR_INTEGERS = {"and", "div", "dot_general", "integer_pow", "mul", "not", "or", "pow", "square"}
 _NEUTRAL = {("add", 0, 0.0), ("add", 1, 0.0), ("sub", 1, 0.0), ("mul", 0, 1.0), ("mul", 1, 1.0), ("div", 1, 1.0)}
 
 
@@ -54,7 +58,7 @@ class _Recorder:
 
     def nodes_of(self, value: Any) -> Array:
         """A value as nodes, even if it is a constant."""
-        if getattr(value, "dtype", np.float64) not in [*_TYPES, object]:
+        if getattr(value, "dtype", np.float64) not in [*_CONSTANT_TYPES, object]:
             raise _Unrecordable
         value = np.asarray(value)
         if value.size > self._most_nodes or (value.dtype.kind == "i" and np.any(abs(value) >= LARGEST_INTEGER)):
@@ -67,15 +71,15 @@ class _Recorder:
 
     def follow(self, equation: Any, operands: list[Any]) -> list[Any]:
         name, kinds = equation.primitive.name, [variable.aval for variable in equation.outvars]
-        if (name not in OPERATIONS and name not in RULES) or any(
-            each.dtype not in _TYPES
-            or each.size > self._most_nodes
-            or (each.dtype.kind == "i" and name in _NOT_FOR_INTEGERS)
-            for each in kinds
-        ):
+        if any(each.dtype not in _CONSTANT_TYPES or each.size > self._most_nodes for each in kinds):
             raise _Unrecordable
         operands = [self.nodes_of(operand) for operand in operands]
-        found = RULES[name](self.apply, *operands, **equation.params) if name in RULES else self.apply(name, *operands)
+        if not _fits_a_tape(name, kinds):
+            found = _fold(equation, operands)
+        elif name in RULES:
+            found = RULES[name](self.apply, *operands, **equation.params)
+        else:
+            found = self.apply(name, *operands)
         results = found if equation.primitive.multiple_results else [found]
         return [np.reshape(result, each.shape) for result, each in zip(results, kinds, strict=True)]
 
@@ -101,6 +105,26 @@ class _Recorder:
         if len(self.known) > self._most_nodes:
             raise _Unrecordable
         return self.known.setdefault(key, node)
+
+
+def _fits_a_tape(name: str, results: list[Any]) -> bool:
+    return (name in OPERATIONS or name in RULES) and all(
+        each.dtype in _TYPES and not (each.dtype.kind == "i" and name in _NOT_FOR_INTEGERS) for each in results
+    )
+
+
+def _fold(equation: Any, operands: list[Array]) -> Any:
+    """Let JAX work out an operation that a tape lacks, if it is a plain one on constants."""
+    values = [[node.value for node in operand.flat] for operand in operands]
+    is_plain = not (
+        equation.effects or "callback" in equation.params or any(nested_jaxprs([*equation.params.values()]))
+    )
+    if not is_plain or any(None in each for each in values):
+        raise _Unrecordable
+    kinds = (variable.aval for variable in equation.invars)
+    arrays = [np.array(each, kind.dtype).reshape(kind.shape) for each, kind in zip(values, kinds, strict=True)]
+    with own_jax_settings():
+        return jax.tree.map(np.asarray, equation.primitive.bind(*arrays, **equation.params))
 
 
 def _entrywise(function: Callable[..., Node], *arrays: Array) -> Array:

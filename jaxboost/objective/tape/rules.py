@@ -15,6 +15,8 @@ from jaxboost.arrays import Array
 
 Apply = Callable[..., Array]
 
+_SMALL_POWERS = range(-4, 5)
+
 
 def _unchanged(_: Apply, x: Array, **__: Any) -> Array:
     return x
@@ -24,13 +26,19 @@ def _convert(apply: Apply, x: Array, new_dtype: np.dtype, **_: Any) -> Array:
     return apply("ne", x, 0.0) if new_dtype.kind == "b" else apply("trunc", x) if new_dtype.kind == "i" else x
 
 
-def _power(apply: Apply, x: Array, y: int) -> Array:
+def _whole_power(apply: Apply, x: Array, y: int) -> Array:
     if y < 0:
-        return apply("div", 1.0, _power(apply, x, -y))
+        return apply("div", 1.0, _whole_power(apply, x, -y))
     if y == 0:
         return np.ones(x.shape)
-    root = _power(apply, x, y // 2)
+    root = _whole_power(apply, x, y // 2)
     return apply("mul", apply("mul", root, root), x if y % 2 else 1.0)
+
+
+def _power(apply: Apply, x: Array, y: Array) -> Array:
+    if y.ndim == 0 and y.item().value in _SMALL_POWERS:
+        return _whole_power(apply, x, int(y.item().value))
+    return apply("any_power", x, y)
 
 
 def _reduce(name: str, start: float, apply: Apply, x: Array, axes: Sequence[int], **_: Any) -> Array:
@@ -101,7 +109,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "clamp": lambda apply, low, x, high: apply("min", apply("max", x, low), high),
     "square": lambda apply, x: apply("mul", x, x),
     "rsqrt": lambda apply, x, **_: apply("div", 1.0, apply("sqrt", x)),
-    "integer_pow": _power,
+    "integer_pow": _whole_power,
+    "pow": _power,
     "convert_element_type": _convert,
     "reduce_sum": partial(_reduce, "add", 0.0),
     "reduce_max": partial(_reduce, "max", -math.inf),
