@@ -54,6 +54,26 @@ os.wait()
     assert run(script).split() == ["False", "False", "True", "True"]
 
 
+def test_a_fit_may_outlive_the_main_thread():
+    script = """
+import threading, numpy as np, jaxboost as jb
+X = np.random.default_rng(0).normal(size=(20_000, 3))
+fit = lambda: jb.train(lambda y, f: (y - f) ** 2, X, X[:, 0], n_estimators=3, n_jobs=2).predict(X)
+expected = fit()
+threading.Thread(target=lambda: threading.main_thread().join() or print(np.array_equal(fit(), expected))).start()
+"""
+    assert run(script).split() == ["True"]
+
+
+def test_a_helper_never_compiles_behind_the_callers_back():
+    script = """
+from jaxboost.native import threads
+threads.Crew.start = lambda *_: print(len(threads.stand_by.signatures))
+threads.crew().team(2)
+"""
+    assert run(script).split() == ["1"]  # or else a fork could catch it holding Numba's lock
+
+
 @pytest.mark.parametrize("backend", ["loky", "threading"])
 def test_parallel_fits_give_the_same_model(backend):
     X, y = regression(40_000)

@@ -57,6 +57,7 @@ ON_PAIRS = {
     "folded": lambda a, b: a * (1 - jnp.asarray(np.float32(0.1))) + b * lax.lgamma(4.5),
     "sigmoid": lambda a, b: jax.nn.sigmoid(a) * lax.stop_gradient(jnp.copy(b)),
     "integers": lambda a, b: jnp.clip(jnp.nan_to_num(a), -9, 9).astype(int) - (b > 0),
+    "casts": lambda a, b: 1 / a.astype(int) + b.astype(np.int32),
     "constants": lambda a, b: (a + 0) * 1 - 0 * b + jnp.exp(jnp.sqrt(2.0)) / 1,
 }
 
@@ -111,6 +112,9 @@ def test_the_cases_above_cover_every_rule(monkeypatch):
         lambda x: (x.astype(int) // 2).astype(float),
         lambda x: (x.astype(int) & 2).astype(float),
         lambda x: (x.astype(int) + 2**60 - 2**60).astype(float),
+        lambda x: (1 / -x.astype(int)).astype(float),
+        lambda x: ((x > np.arange(3)) @ (x < np.arange(3))).astype(float),
+        lambda x: x * (jnp.eye(8) @ jnp.eye(8) @ jnp.eye(8)).sum(),
         lambda x: lax.select_n(x.astype(int), x, 2 * x, 3 * x),
         lambda x: jnp.arange(1e4)[x.astype(int)],
         lambda x: sum(jnp.exp(x * power) for power in range(200)),

@@ -1,6 +1,6 @@
 """exp, log and their kin on vectors, to a few units in the last place. The C library's take one number at a time.
 
-As in XLA, results and arguments too small to be normal floats count as zero.
+Much as in XLA, results and arguments below about 3e-308 count as zero.
 """
 
 import math

@@ -117,7 +117,7 @@ def stand_by(board: Array, ticket: int, thread: int) -> None:
             atomic_add(board, _N_INSIDE, -1)
             joined, spins = job, 0
         elif spins > _IDLE_YIELDS * SPINS_PER_YIELD:
-            atomic_swap(board, TICKET, 0)
+            atomic_swap(board, TICKET, 0)  # if that was a new one, its kernel just goes without help
         elif spins % SPINS_PER_YIELD == 0:
             yield_core()
 

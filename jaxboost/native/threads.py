@@ -8,6 +8,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache, partial
 from itertools import count
 from typing import Any, TypeVar
@@ -32,7 +33,7 @@ class Crew(threading.local):
     Attributes
     ----------
     is_mapping : bool
-        Whether this thread is inside a `thread_map`, whose threads have work of their own.
+        Whether this thread is one of several in a `thread_map`, which all have work of their own.
     """
 
     def __init__(self) -> None:
@@ -44,7 +45,11 @@ class Crew(threading.local):
     def start(self, job: Callable[[int], Any], n_threads: int, ticket: int = 0) -> list[Future[Any]]:
         """Start `job(thread)` on threads 1 to `n_threads - 1`, which stop standing by for it."""
         self._board[TICKET] = ticket
-        return [self._helpers[thread].submit(job, thread) for thread in range(1, n_threads)]
+        started = []
+        with suppress(RuntimeError):  # once the main thread has ended there are no helpers, and no job needs any
+            for thread in range(1, n_threads):
+                started.append(self._helpers[thread].submit(job, thread))
+        return started
 
     def team(self, n_threads: int) -> Team:
         """The last argument for a kernel that shares its work; see sharing.py."""
@@ -53,6 +58,7 @@ class Crew(threading.local):
         board = self._board
         if not board.item(TICKET) or board.item(N_THREADS) != n_threads:
             board[N_THREADS], ticket = n_threads, next(self._tickets)
+            stand_by(board, -1, 0)  # returns at once; a helper that compiled it might hold Numba's lock at a fork
             self.start(partial(stand_by, board, ticket), n_threads, ticket)
         return board, 0
 

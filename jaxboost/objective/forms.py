@@ -25,7 +25,7 @@ from jaxboost.objective.diagonals import FEW_OUTPUTS
 from jaxboost.objective.loss import Loss
 from jaxboost.objective.tape.graph import Graph
 from jaxboost.objective.tape.playing import Tape
-from jaxboost.objective.tape.recording import LARGEST_INTEGER
+from jaxboost.objective.tape.recording import has_large_integers
 from jaxboost.objective.tracing import TracedLoss, one_row
 
 Params = Mapping[str, Array]
@@ -182,8 +182,7 @@ class RowForm(Form):
         return self._graphs[key]
 
     def _record(self, derivative: autodiff.Derivative, params: Params, directions: Sequence[Array]) -> Graph | None:
-        integers = (column for column in jax.tree.leaves(self._inputs) if column.dtype == np.int64)
-        if any(column.max() >= LARGEST_INTEGER or column.min() <= -LARGEST_INTEGER for column in integers):
+        if any(map(has_large_integers, jax.tree.leaves(self._inputs))):
             return None
         traced, f = self.traced(params), np.zeros(self.loss.n_outputs)
         shared, by_row = ([f for each in directions if each.ndim == ndim] for ndim in (1, 2))

@@ -28,7 +28,7 @@ OPERATIONS: dict[str, Callable[..., Lanes]] = {
     "le": lambda a, b: (a <= b).choose(1.0, 0.0),
     "is_finite": lambda a: (abs(a) < math.inf).choose(1.0, 0.0),
     "select_n": lambda which, first, second: which.equals(0.0).choose(first, second),
-    "trunc": lambda a: a.call("trunc"),
+    "to_integer": lambda a: a.equals(a).choose(a.call("trunc") + 0.0, 0.0),  # never NaN or −0
     "sqrt": lambda a: a.call("sqrt"),
     "any_power": lambda a, b: a.call("pow", b),  # the C library's, one lane at a time
     "exp": elementary.exp,

@@ -45,7 +45,8 @@ class Tape(NamedTuple):
         """
         shared = np.concatenate([self.constants, *uniform], axis=None) if uniform else self.constants
         found = np.empty((len(self.outputs), scores.shape[1]))
-        _play(self.instructions, shared, *self[2:6], scores, columns, found, n_parts, team)
+        places = self.inputs, self.outputs
+        _play(self.instructions, shared, *places, self.n_floats, self.block, scores, columns, found, n_parts, team)
         return [found[own].reshape(shape) for own, shape in self.results]
 
 
@@ -130,8 +131,9 @@ def _play(
 @inline
 def _copy_in(memory: Array, places: Array, source: Array, start: int, count: int) -> None:
     for index in range(len(source)):
-        for row in range(0, count if places[index] >= 0 else 0, N_LANES):
-            copy_lanes(memory, places[index] + row, source, index * source.shape[1] + start + row)
+        if places[index] >= 0:
+            for row in range(0, count, N_LANES):
+                copy_lanes(memory, places[index] + row, source, index * source.shape[1] + start + row)
 
 
 @inline

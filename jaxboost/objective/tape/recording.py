@@ -16,12 +16,15 @@ from jaxboost.objective.tape.playing import Node, evaluate
 from jaxboost.objective.tape.rules import RULES
 from jaxboost.objective.tracing import nested_jaxprs
 
-LARGEST_INTEGER = 2**31  # sums of smaller ones are exact as floats
-
 _NODES_PER_NUMBER = 64  # that goes in or comes out; XLA is quicker on a longer formula
+_STEPS_PER_NODE = 4  # of recording, many of which make no node
 _TYPES = [np.dtype(name) for name in ("float64", "int64", "int32", "bool")]
 _CONSTANT_TYPES = [*_TYPES, np.dtype("float32")]  # that of a `jnp` array made outside the loss
-_NOT_FOR_INTEGERS = {"and", "div", "dot_general", "integer_pow", "mul", "not", "or", "pow", "square"}
+# By the kind of the result, what would come out otherwise on floats.
+_INEXACT = {
+    "i": {"and", "div", "dot_general", "integer_pow", "mul", "neg", "not", "or", "square"},
+    "b": {"dot_general"},
+}
 _NEUTRAL = {("add", 0, 0.0), ("add", 1, 0.0), ("sub", 1, 0.0), ("mul", 0, 1.0), ("mul", 1, 1.0), ("div", 1, 1.0)}
 
 
@@ -46,12 +49,17 @@ def record(closed: Any, n_uniform: int) -> Graph | None:
     return Graph(list(dict.fromkeys(recorder.known.values())), found)
 
 
+def has_large_integers(values: Array) -> bool:
+    """Whether sums of these might be inexact as floats, so that no tape can hold them."""
+    return values.dtype.kind == "i" and not -(2**31) < values.min(initial=0) <= values.max(initial=0) < 2**31
+
+
 class _Recorder:
     """Values are arrays of nodes. A node is made once, and only if it is neither constant nor equal to an operand."""
 
     def __init__(self, most_nodes: int) -> None:
         self.known: dict[Any, Node] = {}
-        self._most_nodes = most_nodes
+        self._most_nodes, self._steps_left = most_nodes, _STEPS_PER_NODE * most_nodes
 
     def argument(self, kind: str, shape: tuple[int, ...]) -> Array:
         return np.reshape(np.array([self._keep(len(self.known), Node(kind)) for _ in np.ndindex(shape)], object), shape)
@@ -61,12 +69,15 @@ class _Recorder:
         if getattr(value, "dtype", np.float64) not in [*_CONSTANT_TYPES, object]:
             raise _Unrecordable
         value = np.asarray(value)
-        if value.size > self._most_nodes or (value.dtype.kind == "i" and np.any(abs(value) >= LARGEST_INTEGER)):
+        if value.size > self._most_nodes or has_large_integers(value):
             raise _Unrecordable
         return value if value.dtype == object else _entrywise(self._constant, value)
 
     def apply(self, name: str, *operands: Any) -> Array:
         """Apply an operation entry by entry."""
+        self._steps_left -= np.broadcast(*operands).size
+        if self._steps_left < 0:
+            raise _Unrecordable
         return _entrywise(partial(self._node, name), *map(self.nodes_of, operands))
 
     def follow(self, equation: Any, operands: list[Any]) -> list[Any]:
@@ -109,7 +120,7 @@ class _Recorder:
 
 def _fits_a_tape(name: str, results: list[Any]) -> bool:
     return (name in OPERATIONS or name in RULES) and all(
-        each.dtype in _TYPES and not (each.dtype.kind == "i" and name in _NOT_FOR_INTEGERS) for each in results
+        each.dtype in _TYPES and name not in _INEXACT.get(each.dtype.kind, ()) for each in results
     )
 
 

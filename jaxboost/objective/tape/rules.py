@@ -23,7 +23,10 @@ def _unchanged(_: Apply, x: Array, **__: Any) -> Array:
 
 
 def _convert(apply: Apply, x: Array, new_dtype: np.dtype, **_: Any) -> Array:
-    return apply("ne", x, 0.0) if new_dtype.kind == "b" else apply("trunc", x) if new_dtype.kind == "i" else x
+    if new_dtype.kind == "i":
+        limits = np.iinfo(new_dtype)
+        return apply("min", apply("max", apply("to_integer", x), float(limits.min)), float(limits.max))
+    return apply("ne", x, 0.0) if new_dtype.kind == "b" else x
 
 
 def _whole_power(apply: Apply, x: Array, y: int) -> Array:

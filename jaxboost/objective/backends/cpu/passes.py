@@ -46,10 +46,11 @@ def shift(
             else:
                 for row in range(len(target)):
                     target[row] = source[row] + leaf_values[leaf[row]]
-    for output in range(first, first if team[1] else stop):
-        padding, score = moved[output][count:], moved[output, 0]
-        for row in range(len(padding)):
-            padding[row] = score
+    if team[1] == 0:  # every part is done
+        for output in range(first, stop):
+            padding, score = moved[output][count:], moved[output, 0]
+            for row in range(len(padding)):
+                padding[row] = score
 
 
 @kernel

@@ -57,8 +57,8 @@ def run_task(work: Workspace, owner: int, task: int, thread: int) -> None:
             clear_columns(work, slot, start, end)
         if phase != SCAN:
             add_dense(growth, rows, layout, members, start, end, histogram, work.live[slot], scratch)
-        for column in range(start, end if phase != FILL else start):
-            if work.live[slot, column]:
+        for column in range(start, end):
+            if phase != FILL and work.live[slot, column]:
                 _scan_pair(work, node, board[SIBLING], column, work.candidates[owner, task], scratch)
 
 
