@@ -77,7 +77,9 @@ ON_MATRICES = {
     "batched": lambda x: jnp.einsum("bij,jbk->bki", x.reshape(2, 3, 2), x.reshape(2, 2, 3)),
     "reshape": lambda x: x.T.reshape(2, 6) + lax.reshape(x, (2, 6), dimensions=(1, 0)) * x.reshape(2, 6),
     "slices": lambda x: lax.slice(x, (0, 1), (3, 4), (2, 2)) - x[1:, None, 2],
-    "join": lambda x: jnp.concatenate([*jnp.split(x, [1, 3], axis=1)[::-1], jnp.stack(list(x.T)[:2], axis=1)], axis=1),
+    "join": lambda x: jnp.concatenate(
+        [*jnp.split(x, [1, 3], axis=1)[::-1], jnp.stack(jnp.unstack(x, axis=1)[:2], 1)], axis=1
+    ),
     "pad": lambda x: lax.pad(x, x[0, 0], [(1, -1, 2), (-2, 3, 1)]),
     "one hot": lambda x: jax.nn.one_hot(x[0].astype(int), 3) + jnp.arange(3),
     "index": lambda x: x[1][x[0, 0].astype(int)],
