@@ -87,10 +87,10 @@ class Form(ABC):
         """L, g and the h that trees are grown on."""
         return self.run(autodiff.diagonal, chunk, scores, params)
 
-    def for_output(self, output: int, chunk: int, scores: Array, params: Params) -> list[Array]:
-        """L, perhaps less terms that one output does not change, and that output's g and h."""
+    def for_output(self, output: int, order: int, chunk: int, scores: Array, params: Params) -> list[Array]:
+        """L, perhaps less terms that one output does not change, and that output's derivatives up to `order`."""
         losses, g, h = self.for_training(chunk, scores, params)
-        return [losses, g[output], h[output]]
+        return [losses, g[output], h[output]][: order + 1]
 
     def outputs_read(self, output: int, params: Params) -> slice:
         """The outputs whose scores `for_output` needs."""
@@ -152,17 +152,17 @@ class RowForm(Form):
         key = derivative, *(direction.ndim for direction in directions)
         return self._call(key, evaluate, params, scores, self._inputs[chunk], *directions)
 
-    def for_output(self, output: int, chunk: int, scores: Array, params: Params) -> list[Array]:
+    def for_output(self, output: int, order: int, chunk: int, scores: Array, params: Params) -> list[Array]:
         if (graph := self._graph(autodiff.diagonal, params)) is not None:
-            return self._play(graph.tape_for(output), chunk, scores, params)
+            return self._play(graph.tape_for(output, order), chunk, scores, params)
         if len(scores) <= FEW_OUTPUTS:  # not worth another compilation
-            return super().for_output(output, chunk, scores, params)
-        return self.run(autodiff.along, chunk, scores, params, 1.0 * (np.arange(len(scores)) == output))
+            return super().for_output(output, order, chunk, scores, params)
+        return self.run(autodiff.along, chunk, scores, params, 1.0 * (np.arange(len(scores)) == output))[: order + 1]
 
     def outputs_read(self, output: int, params: Params) -> slice:
         if self.loss.n_outputs == 1 or (graph := self._graph(autodiff.diagonal, params)) is None:
             return slice(None)
-        read = [output, *np.flatnonzero(graph.tape_for(output).inputs[: self.loss.n_outputs] >= 0).tolist()]
+        read = [output, *np.flatnonzero(graph.tape_for(output, 2).inputs[: self.loss.n_outputs] >= 0).tolist()]
         return slice(min(read), max(read) + 1)
 
     def _play(

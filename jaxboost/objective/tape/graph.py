@@ -14,26 +14,26 @@ class Graph:
 
     def __init__(self, nodes: Sequence[Node], results: Sequence[Array]) -> None:
         self._nodes, self._results = nodes, results
-        self._by_output: dict[int, Tape] = {}
+        self._by_output: dict[tuple[int, int], Tape] = {}
 
     @cached_property
     def tape(self) -> Tape:
         """The tape of all the results."""
         return lay_out(self._nodes, self._results)
 
-    def tape_for(self, output: int) -> Tape:
-        """Where the results are L, g and h, and f is the first row argument: the tape of one output's.
+    def tape_for(self, output: int, order: int) -> Tape:
+        """Where the results are L, g and h, and f is the first row argument: the tape of one output's, up to `order`.
 
         Its L leaves out the terms that only other outputs change. So a sum over outputs costs each of them one term.
         """
-        if output not in self._by_output:
+        if (output, order) not in self._by_output:
             level, g, h = self._results
             f = [node for node in self._nodes if node.name == "row"][: len(g)]
             parts = self._parts_that_vary(f[output], f)
             results = parts.get(level.item(), level.item()), g[output], h[output]
             nodes = list(dict.fromkeys([*self._nodes, *parts.values()]))
-            self._by_output[output] = lay_out(nodes, [np.array(node) for node in results])
-        return self._by_output[output]
+            self._by_output[output, order] = lay_out(nodes, [np.array(node) for node in results[: order + 1]])
+        return self._by_output[output, order]
 
     def _parts_that_vary(self, moved: Node, f: Sequence[Node]) -> dict[Node, Node]:
         """For each node that depends on `moved`, one that differs from it by a constant as long as only that moves."""

@@ -25,6 +25,7 @@ _INEXACT = {
     "i": {"and", "div", "dot_general", "integer_pow", "mul", "neg", "not", "or", "square"},
     "b": {"dot_general"},
 }
+_MODEST = 1e-300, 1e300
 _NEUTRAL = {("add", 0, 0.0), ("add", 1, 0.0), ("sub", 1, 0.0), ("mul", 0, 1.0), ("mul", 1, 1.0), ("div", 1, 1.0)}
 
 
@@ -55,7 +56,7 @@ def has_large_integers(values: Array) -> bool:
 
 
 class _Recorder:
-    """Values are arrays of nodes. A node is made once, and only if it is neither constant nor equal to an operand."""
+    """Values are arrays of nodes. A node is made once, and only if no simpler one will do."""
 
     def __init__(self, most_nodes: int) -> None:
         self.known: dict[Any, Node] = {}
@@ -110,6 +111,12 @@ class _Recorder:
         for position, value in enumerate(values):
             if (name, position, value) in _NEUTRAL:
                 return operands[1 - position]
+        if name == "div" and (divisor := values[1]) and _MODEST[0] < abs(divisor) < _MODEST[1]:  # as XLA does
+            return self._node("mul", operands[0], self._constant(1 / divisor))
+        if name == "neg" and operands[0].name == "neg":
+            return operands[0].operands[0]
+        if name == "add" and operands[1].name == "neg":
+            return self._node("sub", operands[0], *operands[1].operands)
         return self._keep(key, Node(name, operands))
 
     def _keep(self, key: Any, node: Node) -> Node:

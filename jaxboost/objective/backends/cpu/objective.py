@@ -67,7 +67,7 @@ class CpuObjective(Scores, Objective):
         leaf = step.leaves[output % len(step.leaves)]
 
         def add(chunk: int, rows: slice, sums: Array) -> None:
-            losses, g, h = self._for_output(step, output, chunk)
+            losses, g, h = self._for_output(step, output, 2, chunk)
             passes.sum_by_leaf(losses, g, h, self._bagged(chunk, in_bag), leaf[rows], sums, self.form.team())
 
         return self._add_up(add, passes.COPIES, step.values.shape[1], N_SUMS).sum(axis=0)
@@ -117,7 +117,7 @@ class CpuObjective(Scores, Objective):
         moves[:, output, 0] = -width, width
 
         def blend(chunk: int, rows: slice, sums: Array) -> None:
-            low, high = (tuple(self._for_output(Step(self._one_leaf, move), output, chunk)[:2]) for move in moves)
+            low, high = (tuple(self._for_output(Step(self._one_leaf, move), output, 1, chunk)) for move in moves)
             passes.blur(
                 low,
                 high,
@@ -162,10 +162,10 @@ class CpuObjective(Scores, Objective):
     def _own_derivatives(self) -> list[Array]:
         return self.per_row(None)
 
-    def _for_output(self, step: Step, output: int, chunk: int) -> list[Array]:
-        """L, g and h of one output after a step; see `Form.for_output`."""
+    def _for_output(self, step: Step, output: int, order: int, chunk: int) -> list[Array]:
+        """`Form.for_output` after a step."""
         moved = self._tried(step, chunk, self.form.outputs_read(output, self.params))
-        return self.form.for_output(output, chunk, moved, self.params)
+        return self.form.for_output(output, order, chunk, moved, self.params)
 
     def _tried(self, step: Step, chunk: int, outputs: slice = slice(None)) -> Array:
         """One chunk's scores after a step. Those of other outputs than `outputs` are left over from earlier."""
