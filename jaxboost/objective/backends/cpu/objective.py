@@ -95,7 +95,7 @@ class CpuObjective(Scores, Objective):
         return upper + np.triu(upper, 1).transpose(0, 2, 1)
 
     def param_derivatives(self) -> list[Array]:
-        parts = self._each_chunk(lambda chunk, _: self.form.by_params(chunk, self._scores[chunk], self.params))
+        parts = self._each_chunk(lambda chunk: self.form.by_params(chunk, self._scores[chunk], self.params))
         return [np.sum(terms, axis=0) for terms in zip(*parts, strict=True)]
 
     def uphill_pull(self, step: Step, in_bag: Array | None) -> tuple[float, float]:

@@ -49,7 +49,7 @@ class Scores:
         run = self.form.for_training if derivative is None else partial(self.form.run, derivative)
         chunked = [self._fill(np.empty(self._scores.shape), direction) for direction in directions]
         parts = self._each_chunk(
-            lambda chunk, _: run(chunk, self._scores[chunk], self.params, *(each[chunk] for each in chunked))
+            lambda chunk: run(chunk, self._scores[chunk], self.params, *(each[chunk] for each in chunked))
         )
         return [np.concatenate(results, axis=-1)[..., : self.n_rows] for results in zip(*parts, strict=True)]
 
@@ -78,14 +78,13 @@ class Scores:
         form = self.form
         n_parts = min(form.n_parts, power_of_two_below(form.chunk_size * self.n_outputs // (4 * math.prod(shape))))
         sums = np.zeros((len(form.chunks), n_parts, *shape))
-        self._each_chunk(lambda chunk, rows: add(chunk, rows, sums[chunk]), calls_loss=calls_loss)
+        self._each_chunk(lambda chunk: add(chunk, form.chunks[chunk], sums[chunk]), calls_loss=calls_loss)
         return sums[0, 0] if len(sums) == n_parts == 1 else np.add.reduce(sums.reshape(-1, *shape))
 
-    def _each_chunk(self, work: Callable[[int, slice], Result], *, calls_loss: bool = True) -> list[Result]:
+    def _each_chunk(self, work: Callable[[int], Result], *, calls_loss: bool = True) -> list[Result]:
         """Threads share each chunk, or take one each if XLA has to run. Results come in order either way."""
-        chunks = self.form.chunks
         n_threads = self.n_threads if calls_loss and self.form.uses_xla else 1
-        return thread_map(lambda chunk: work(chunk, chunks[chunk]), range(len(chunks)), n_threads)
+        return thread_map(work, range(len(self.form.chunks)), n_threads)
 
     def _shift(self, step: Step, chunk: int, target: Array, outputs: slice = slice(None)) -> Array:
         form, rows = self.form, self.form.chunks[chunk]

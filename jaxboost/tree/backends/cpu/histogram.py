@@ -15,7 +15,7 @@ from jaxboost.tree.backends.cpu.workspace import GATHERED, Rows, Scratch
 from jaxboost.tree.growth import Growth
 from jaxboost.tree.units import on_grid
 
-_RUN = 64  # rows added between bursts of prefetching
+_RUN = 128  # rows added between bursts of prefetching
 _LONG_ROW = 40  # entries
 _AHEAD = 8  # rows whose entries are on their way
 
@@ -44,7 +44,7 @@ def add_dense(
         columns[n_columns] = column
         n_columns += live[layout.dense[column]]
     n_fours = n_columns // 4
-    burst = -(-_RUN // max(n_fours, 1)) if rows.far_apart else 0
+    burst, length = (-(-_RUN // max(n_fours, 1)), _RUN) if rows.far_apart else (0, GATHERED)
     for start in range(0, len(members) * (n_columns > 0), GATHERED):
         batch, coming = members[start : start + GATHERED], members[start + GATHERED : start + 2 * GATHERED]
         for position in range(len(batch)):
@@ -59,13 +59,13 @@ def add_dense(
                     _lane(layout, cells, codes, first, columns[4 * four + 2]),
                     _lane(layout, cells, codes, first, columns[4 * four + 3]),
                 )
-                for run in range(0, len(batch), _RUN):
+                for run in range(0, len(batch), length):
                     for row in coming[:burst]:
                         prefetch(layout.by_row, row * width + first)
                         prefetch(layout.by_row, row * width + first + STRETCH - 1)
                         prefetch(gh, 2 * row)
                     coming = coming[burst:]
-                    for position in range(np.uint64(run), np.uint64(min(run + _RUN, len(batch)))):
+                    for position in range(np.uint64(run), np.uint64(min(run + length, len(batch)))):
                         value = load_pair(pairs, 2 * position)
                         _add(lanes[0], position, value)
                         _add(lanes[1], position, value)
