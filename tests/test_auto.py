@@ -15,7 +15,7 @@ from examples import (
 )
 
 import jaxboost as jb
-from jaxboost.objective.forms import RowForm
+from jaxboost.objective.rows import RowForm
 
 
 def count_passes(monkeypatch, *args, **kwargs):

@@ -13,9 +13,10 @@ from jaxboost.native.threads import thread_map
 from jaxboost.objective import autodiff
 from jaxboost.objective.backends.cpu import passes
 from jaxboost.objective.coupled import CoupledForm
-from jaxboost.objective.forms import Form, RowForm
+from jaxboost.objective.forms import Form
 from jaxboost.objective.loss import Loss
 from jaxboost.objective.objective import Step
+from jaxboost.objective.rows import RowForm
 
 Result = TypeVar("Result")
 

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 
 from jaxboost.objective import autodiff
 from jaxboost.objective.calling import Inputs
-from jaxboost.objective.forms import Params, in_params, on_rows
+from jaxboost.objective.forms import Params, in_params
+from jaxboost.objective.rows import on_rows
 from jaxboost.objective.terms import blurred, damped, search_terms, step_terms, survey_terms
 from jaxboost.objective.tracing import TracedLoss
 from jaxboost.tree.statistics import total_terms
