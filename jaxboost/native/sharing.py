@@ -23,7 +23,7 @@ from jaxboost.native.jit import inline, kernel, spliced, subroutine
 Team = tuple[Array, int]  # a board, and the number of this thread; the one that Python called is 0
 
 SPINS_PER_YIELD = 2000
-_IDLE_YIELDS = 200  # about a millisecond, after which the helpers go to sleep
+_IDLE_YIELDS = 400  # about a millisecond, after which the helpers go to sleep
 # Entries of a board. Those that different threads write lie on different cache lines.
 TICKET, N_THREADS = 0, 1  # the ticket changes when the helpers are to stop standing by
 _JOB, _ENTRY, _ARGUMENTS, _N_PARTS = range(8, 12)  # the job's number is odd while it is open

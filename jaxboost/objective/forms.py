@@ -23,7 +23,7 @@ from jaxboost.objective.tracing import TracedLoss
 
 Params = Mapping[str, Array]
 
-_PART_VALUES, _PART_ROWS, _MOST_PARTS = 2048, 512, 16
+_PART_VALUES, _PART_ROWS, _MOST_PARTS = 2048, 128, 16
 
 
 class Form(ABC):

@@ -83,10 +83,10 @@ class CpuBackend:
 def _grow(work: Workspace, team: Team) -> None:
     """Lead the growth of one tree (thread 0), or help with it."""
     growth, (board, thread), node = work.growth, team, NONE
+    invite(team, len(work.boards))  # first, or helpers would fall asleep while a large table's rows are listed
     if thread == 0:
         _prepare(work)
         node = _UNPLANTED
-    invite(team, len(work.boards))
     while True:
         if node != NONE:
             _expand(work, node, thread)
@@ -104,12 +104,14 @@ def _grow(work: Workspace, team: Team) -> None:
 def _prepare(work: Workspace) -> None:
     growth, rows, n_lanes = work.growth, work.rows, len(work.free_slots)
     share = (len(work.histograms) - len(work.boards)) // n_lanes
+    lock(work.board, GROWER_LOCK)
     for owner in range(n_lanes):
         work.free_slots[owner, 0] = 0
         for slot in range(share):
             _release(work, owner, len(work.histograms) - 1 - owner * share - slot)
     plant(growth)
     work.board[N_OWNERS] = 1
+    unlock(work.board, GROWER_LOCK)
     rows.places[0, START], rows.places[0, STOP] = 0, list_rows(rows.in_bag, rows.spare_list)
 
 

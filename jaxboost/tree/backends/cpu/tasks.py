@@ -14,7 +14,7 @@ from jaxboost.tree.routing import route_rows
 # A task of the first three is a chunk of rows, and of the others a block of columns.
 # Large nodes, and sparse columns, are filled and then scanned; small nodes get both in one task.
 PARTITION, ROUTE, FILL, SCAN, FILL_AND_SCAN = range(5)
-_FEW_ADDITIONS = 0.5  # for each float of a histogram
+_FEW_ROWS = 256
 
 
 @inline
@@ -48,9 +48,8 @@ def run_task(work: Workspace, owner: int, task: int, thread: int) -> None:
         for side in range(2):
             work.candidates[owner, task, side].rank = 0
     # Few rows are quick to gather again for every four columns, whose cells then stay in the L1 cache throughout.
-    step = (
-        4 if len(members) * (stop - first) < _FEW_ADDITIONS * (layout.starts[stop] - layout.starts[first]) else STRETCH
-    )
+    floats_per_column = (layout.starts[stop] - layout.starts[first]) // max(stop - first, 1)
+    step = 4 if len(members) < min(floats_per_column // 2, _FEW_ROWS) else STRETCH
     for start in range(first, stop, step):
         end = min(start + step, stop)
         if phase == FILL_AND_SCAN:
