@@ -16,6 +16,7 @@ from jaxboost.tree.splits import CANDIDATE
 _MAX_CHUNK = 16384
 GATHERED = 2048  # rows copied side by side before they are summed
 _CACHE_BYTES = 2**21
+_BLOCK_BYTES = 2**18  # of a histogram; columns with very many bins are shared out in smaller blocks
 
 # Columns of `Rows.places`
 START, STOP, SLOT, LEFT_END, RIGHT_START = range(5)
@@ -75,6 +76,7 @@ def allocate(
     policy = growth.policy[0]  # depth first, a histogram waits at each level
     n_waiting = policy["max_leaves"] if policy["max_leaves"] != UNLIMITED else policy["max_depth"]
     n_slots = n_threads + n_lanes * (2 + min(n_waiting, len(growth.nodes) // 2, POOL_BYTES // n_bytes // n_lanes))
+    most_blocks = max(n_threads, -(-n_columns // STRETCH), 16 * int(widths.sum()) // _BLOCK_BYTES)
     return Workspace(
         growth,
         tree,
@@ -98,7 +100,7 @@ def allocate(
         aligned_zeros(n_slots, n_values, int(layout.starts[-1]) + 8),
         np.zeros((n_slots, n_columns), bool),
         np.zeros((n_lanes, n_slots + 16), np.int64),
-        np.zeros((n_lanes, max(n_threads, -(-n_columns // STRETCH)), 2), CANDIDATE),
+        np.zeros((n_lanes, most_blocks, 2), CANDIDATE),
         np.zeros(_BOARD_SIZE, np.int64),
         np.zeros((n_threads, _BOARD_SIZE), np.int64),
     )
