@@ -156,3 +156,13 @@ def test_a_leaf_rule_can_record_and_stop():
 def test_a_faulty_rule_is_reported(parts):
     with pytest.raises(jb.FitError, match="rule must return"):
         jb.train(half_squared, *regression(), method=jb.Method(**parts))
+
+
+def test_a_leaf_rule_may_change_the_sums_that_it_is_given():
+    def rule(leaves):
+        before = np.array([leaves.G, leaves.H])
+        leaves.G[:], leaves.H[:] = 0, 0
+        np.testing.assert_array_equal([leaves.G, leaves.H], before)
+        return leaves.newton()
+
+    assert jb.train(half_squared, *regression(), method=jb.Method("hessian", rule), n_estimators=2).n_rounds == 2

@@ -61,7 +61,7 @@ class Leaves:
     @property
     def G(self) -> Array:
         """The sum of g in each leaf."""
-        return self._split_sums[0] if self._true_curvature else self._at_zero[:, SLOPE]
+        return self._split_sums[0].copy() if self._true_curvature else self._at_zero[:, SLOPE]
 
     @property
     def H(self) -> Array:
@@ -71,7 +71,7 @@ class Leaves:
     @property
     def split_H(self) -> Array:
         """The sum of the curvature that chose the splits."""
-        return self._split_sums[1]
+        return self._split_sums[1].copy()
 
     @property
     def weight(self) -> Array:
