@@ -8,6 +8,7 @@ and rate 0.1, and stops early. With --ablate, each part of the method is switche
 """
 
 import argparse
+import time
 import warnings
 from unittest.mock import patch
 
@@ -48,9 +49,10 @@ WITHOUT = {
     "the typical h": patch.object(MODEL, "_measure", mean_for_typical_h),
     "hidden curvature": patch.object(MODEL, "_corrections", no_hidden_h),
     "the pace": patch.object(trust_region, "pace", lambda *_: 1.0),
+    "excess curvature": patch.object(model, "excess_h", lambda *_: 0.0),
     "the warm-up": rivals_without("warm"),
     "joint leaves": rivals_without("jointly"),
-    "calibration": patch.object(jb.Point, "calibrated", lambda point, _: point.ensemble),
+    "calibration": patch.object(jb.Point, "calibration", lambda *_: (0, 0)),
 }
 
 
@@ -138,19 +140,29 @@ def compare(cases, folder):
 
 
 def ablate(cases, folder):
-    gaps = {part: {} for part in WITHOUT}
+    gaps, slowdowns = {part: {} for part in WITHOUT}, {part: [] for part in WITHOUT}
     for name, case in cases.items():
-        whole = ours(case, folder, score := scorer(case.loss), n_splits=2)
+        ours(case, folder, score := scorer(case.loss), n_splits=1)  # compile
+        whole, seconds = timed(case, folder, score)
         for part, switched_off in WITHOUT.items():
             with switched_off:
-                try:
-                    gaps[part][name] = gap(case, ours(case, folder, score, n_splits=2), whole)
-                except jb.FitError:
-                    gaps[part][name] = np.inf
-    print_header("without", "losses over 0.03 worse", "over 0.03 better", "the worst")
+                loss, own_seconds = timed(case, folder, score)
+            gaps[part][name] = gap(case, loss, whole)
+            slowdowns[part].append(own_seconds / seconds)
+    print_header("without", "losses over 0.03 worse", "over 0.03 better", "the worst", "the most time")
     for part, own in gaps.items():
         values, worst = np.array(list(own.values())), max(own, key=own.get)
-        print_row(part, str(np.sum(values > 0.03)), str(np.sum(values < -0.03)), f"{worst}, {own[worst]:+.3f}")
+        counts = str(np.sum(values > 0.03)), str(np.sum(values < -0.03))
+        print_row(part, *counts, f"{worst}, {own[worst]:+.3f}", f"{max(slowdowns[part]):.1f}×")
+
+
+def timed(case, folder, score):
+    start = time.process_time()
+    try:
+        loss = ours(case, folder, score, n_splits=2)
+    except jb.FitError:
+        loss = np.inf
+    return loss, time.process_time() - start
 
 
 def main():

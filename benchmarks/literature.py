@@ -66,6 +66,8 @@ letters = real("letter", keep=lambda y: y < 5)
 outliers = simulated(lambda rng, signal, X: signal + rng.normal(size=len(X)) * rng.choice([0.2] * 4 + [20], len(X)))
 maxima = simulated(lambda rng, signal, X: 10 + 2 * signal + ((rng.exponential(size=len(X))) ** -0.2 - 1) / 0.2)
 two_humps = simulated(lambda rng, signal, X: rng.normal(signal + 4 * (rng.logistic(size=len(X)) < X[:, 3]), 0.4))
+decades = simulated(lambda rng, signal, X: 30.0 ** np.digitize(X[:, 0], [-0.5, 0.5]) * rng.normal(1, 0.1, len(X)))
+claims = simulated(lambda rng, signal, X: (rng.logistic(size=len(X)) < 1.8 * X[:, 0] - 3.4) * rng.gamma(2, 1, len(X)))
 returns = simulated(lambda rng, signal, X: (0.3 * signal + rng.standard_t(4, len(X))) / 100)
 
 
@@ -149,6 +151,9 @@ KNOWN = {
     "CRPS of a normal": case(normal_crps, power, n_outputs=2),
     "interval score": case(lambda y, f: pinball(y, f, jnp.array([0.1, 0.9])).sum(), houses_z, n_outputs=2),
     "varying coefficients": case(lambda y, f, price: (y - f[0] - f[1] * price) ** 2, slopes, n_outputs=2),
+    "exponential": case(lambda y, f: jnp.exp(-y * f), spam_signs),
+    "MAPE over decades": case(lambda y, f: abs(1 - f / y), decades),
+    "0.9 quantile of mostly zeros": case(lambda y, f: pinball(y, f, 0.9), claims),
     "Brier": case(lambda y, f: (sigmoid(f) - y) ** 2, rare),
     "tangent": case(lambda y, f: (1 - 2 * jnp.arctan(y * f)) ** 2, spam_signs),
     "sigmoid": case(lambda y, f: 1 - sigmoid(y * f), adult_signs),

@@ -27,7 +27,7 @@ X = np.random.default_rng(0).normal(size=(2000, 28))
 y = 1.0 * (X[:, 0] * X[:, 1] > 0)
 loss = lambda y, f: jnp.logaddexp(0, f) - y * f
 """
-OURS = SCRIPT + "import jaxboost as jb\njb.train(loss, X, y).predict(X)"
+OURS = SCRIPT + "import jaxboost as jb\njb.train(loss, X, y, n_estimators=100).predict(X)"
 THEIRS = (
     SCRIPT
     + """import xgboost
@@ -48,7 +48,7 @@ def race(title, ours, peer_name, peer, turns=5):
 
 def predicting(depth, X, y):
     """Both libraries run the same trees."""
-    model = jb.train(jb.losses.squared(), X[:100_000], y[:100_000], max_depth=depth, verbose=False)
+    model = jb.train(jb.losses.squared(), X[:100_000], y[:100_000], max_depth=depth, verbose=False, n_estimators=100)
     with tempfile.TemporaryDirectory() as folder:
         model.export_xgboost(Path(folder) / "model.json")
         booster = xgboost.Booster(model_file=Path(folder) / "model.json")
@@ -77,7 +77,7 @@ def refitting(X, y):
         return lambda y, f: jnp.logaddexp(0, f) - factor * y * f
 
     def fit_and_compile_twice():
-        jb.train(edited(1.0), X, y)
+        jb.train(edited(1.0), X, y, n_estimators=100)
         for loss in (edited(1 - 1e-9 * next(edits)) for _ in range(2)):
             with jax.enable_x64(True):
                 jax.jit(jax.vmap(lambda y, f, loss=loss: (jax.grad(loss, 1)(y, f), jax.hessian(loss, 1)(y, f)))).lower(
@@ -86,7 +86,7 @@ def refitting(X, y):
 
     race(
         "edit the loss and refit",
-        lambda: jb.train(edited(1 - 1e-9 * next(edits)), X, y),
+        lambda: jb.train(edited(1 - 1e-9 * next(edits)), X, y, n_estimators=100),
         "a fit, plus two JAX compilations",
         fit_and_compile_twice,
     )
@@ -129,7 +129,7 @@ def main():
             f"taylor_report, {n_rows:,} rows",
             lambda a=arguments: jb.taylor_report(*a),
             "the fit alone",
-            lambda a=arguments: jb.train(*a),
+            lambda a=arguments: jb.train(*a, n_estimators=100),
         )
     start = time.perf_counter()
     jb.check_loss(lambda y, f: jnp.sqrt(1 + (y - f) ** 2), X[:, 0])

@@ -98,7 +98,13 @@ def race(case, folder, names):
 
 
 def peak_memory(case, folder, name):
-    """Megabytes above what the process held before the fit, and the fit's seconds."""
+    problem, _ = build(case, folder)
+    warm_up(CONTENDERS[name], problem)
+    return measured(CONTENDERS[name], problem)[:2]
+
+
+def measured(function, *arguments):
+    """A call's peak megabytes above what the process held before, its seconds, and its result."""
 
     def status(key):
         return next(
@@ -107,12 +113,10 @@ def peak_memory(case, folder, name):
             if line.startswith(key)
         )
 
-    problem, _ = build(case, folder)
-    warm_up(CONTENDERS[name], problem)
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
     before, start = status("VmRSS"), time.perf_counter()
-    CONTENDERS[name](problem)
-    return status("VmHWM") - before, time.perf_counter() - start
+    result = function(*arguments)
+    return status("VmHWM") - before, time.perf_counter() - start, result
 
 
 def in_fresh_process(threads, function, *args):

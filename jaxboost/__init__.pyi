@@ -1,5 +1,7 @@
 from . import losses as losses
 from . import methods as methods
+from .boosting.cross_validation import CrossValidation as CrossValidation
+from .boosting.cross_validation import cv as cv
 from .boosting.ensemble import Ensemble as Ensemble
 from .boosting.fit import Fit as Fit
 from .boosting.metrics import Metric as Metric

@@ -53,8 +53,19 @@ _MESH = Range("a jax.sharding.Mesh", lambda value: type(value).__name__ == "Mesh
 _AUTO = _one_of("auto")
 
 
-def _setting(default: Any, accepted: Range, meaning: str) -> Any:
-    return field(default=default, metadata={"range": accepted, "meaning": meaning})
+_STEERED = ("jointly", "warm_up", "warm_calibration", "pace", "excess_h", "calibration")
+_STEERING = Range(
+    "a dict as in model.chosen",
+    lambda value: (
+        isinstance(value, Mapping)
+        and all(name in _STEERED and _is_finite(np.multiply(part, 1)) for name, part in value.items())
+    ),
+)
+
+
+def _setting(default: Any, accepted: Range, meaning: str, is_chosen: bool = False) -> Any:
+    """One that `is_chosen` also accepts "auto", which is its `default` in a plain fit."""
+    return field(default=default, metadata={"range": accepted, "meaning": meaning, "is_chosen": is_chosen})
 
 
 @dataclass(frozen=True)
@@ -64,13 +75,14 @@ class Settings:
     method: str | Callable[..., Any] = _setting(
         "auto", _METHOD, "A [preset](methods.md#the-presets), a `jb.Method`, or [your own](write-a-method.md)."
     )
-    n_estimators: int = _setting(100, integer(0), "Rounds of boosting.")
+    n_estimators: int = _setting(100, integer(0), "Rounds of boosting. A number means one plain fit.", is_chosen=True)
     learning_rate: float | Callable[[int], float] = _setting(
         0.1,
         _POSITIVE | Range("a function", callable),
         "Multiplies every leaf. A function takes the index of the round, from 0.",
+        is_chosen=True,
     )
-    max_depth: int | None = _setting(6, integer(1) | _NONE, "Splits on the longest path of a tree.")
+    max_depth: int | None = _setting(6, integer(1) | _NONE, "Splits on the longest path of a tree.", is_chosen=True)
     max_leaves: int | None = _setting(
         None, integer(2) | _NONE, "Leaves per tree. When set, the best split is made first."
     )
@@ -98,7 +110,15 @@ class Settings:
     )
     subsample: float = _setting(1.0, _SHARE, "The share of rows drawn for each round.")
     colsample_bytree: float = _setting(1.0, _SHARE, "The share of columns drawn for each tree.")
-    colsample_bynode: float = _setting(1.0, _SHARE, "The share of the tree's columns drawn for each node.")
+    colsample_bynode: float = _setting(
+        1.0, _SHARE, "The share of the tree's columns drawn for each node.", is_chosen=True
+    )
+    random_splits: float = _setting(
+        0.0,
+        Range("a number in [0, 1]", lambda value: _is(Real, value) and 0 <= value <= 1),
+        "The share of nodes at which each numeric column offers only one random threshold, which gives smoother fits.",
+        is_chosen=True,
+    )
     intercept: Any = _setting(
         "auto",
         Range("a finite number (or one per output)", _is_finite) | _AUTO,
@@ -123,6 +143,11 @@ class Settings:
     categorical_features: Any = _setting(
         None, _LIST | _NONE, "Numeric columns to treat as categories, by name or index."
     )
+    steering: Any = _setting(
+        None,
+        _STEERING | _NONE,
+        "What held-out rows taught `auto`, to [repeat it](choosing.md#repeating-a-fit) without them.",
+    )
     random_state: int | None = _setting(
         0, integer(0) | _NONE, "Seeds the sampling of rows and columns. None draws a new seed."
     )
@@ -146,9 +171,15 @@ class Settings:
             value, accepted = getattr(self, setting.name), setting.metadata["range"]
             refuse_tracer(setting.name, value)
             if not accepted.accepts(value):
-                raise ValueError(f"{setting.name} must be {accepted.words}, not {value!r}.")
+                words = (accepted | _AUTO if setting.metadata["is_chosen"] else accepted).words
+                raise ValueError(f"{setting.name} must be {words}, not {value!r}.")
         if self.backend == "cpu" and self.mesh is not None:
             raise ValueError('backend="cpu" would ignore mesh. Use backend="jax".')
+
+    @property
+    def allows_calibration(self) -> bool:
+        """A calibration would break a limit on the leaves, or move an intercept that the user has chosen."""
+        return self.max_delta_step is None and isinstance(self.intercept, str)
 
     def rate_in(self, round_index: int) -> float:
         """The learning rate of one round."""
@@ -165,6 +196,8 @@ class Settings:
 
 
 SETTING_NAMES = [setting.name for setting in fields(Settings)]
+CHOSEN = [setting.name for setting in fields(Settings) if setting.metadata["is_chosen"]]
+DEFAULTS = {setting.name: "auto" if setting.name in CHOSEN else setting.default for setting in fields(Settings)}
 _OTHER_LIBRARIES = {
     "eta": "learning_rate",
     "num_boost_round": "n_estimators",
@@ -188,4 +221,10 @@ def read_settings(given: Mapping[str, Any], also_known: Sequence[str] = ()) -> S
         if name not in SETTING_NAMES:
             hint = suggestion(_OTHER_LIBRARIES.get(name, name), [*SETTING_NAMES, *also_known])
             raise TypeError(f"There is no setting {name!r}. {hint}")
-    return Settings(**given)
+    left = left_to_choose(given)
+    return Settings(**{name: value for name, value in given.items() if name not in left})
+
+
+def left_to_choose(given: Mapping[str, Any]) -> list[str]:
+    """The settings that are "auto" among these keyword arguments, or absent and so by default."""
+    return [name for name in CHOSEN if _AUTO.accepts(given.get(name, "auto"))]

@@ -44,6 +44,12 @@ CASES = {
     "Cauchy": (jb.losses.cauchy(), Y, {}),
     "columns and offset": (poisson_with_exposure, COUNTS, {"data": {"exposure": WEIGHTS}, "offset": Y / 9}),
     "sampling": (half_squared, Y, {"subsample": 0.6, "colsample_bytree": 0.75, "colsample_bynode": 0.7}),
+    "random splits": (half_squared, Y, {"random_splits": 0.7}),
+    "random splits of vector leaves": (
+        jb.losses.softmax(3),
+        CLASSES,
+        {"random_splits": 1, "multi_strategy": "multi_output_tree"},
+    ),
     "best first": (half_squared, Y, {"max_depth": None, "max_leaves": 23, "gamma": 0.5, "reg_alpha": 0.3}),
     "constraints": (half_squared, Y, {"monotone_constraints": {"x": 1}, "interaction_constraints": [["x", "size"]]}),
     "early stopping": (half_squared, Y, {"n_estimators": 60, "learning_rate": 0.8, "early_stopping_rounds": 2}),

@@ -11,7 +11,7 @@ from matplotlib import pyplot
 from nbclient import NotebookClient
 
 import jaxboost as jb
-from jaxboost.settings import Settings
+from jaxboost.settings import DEFAULTS, Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -54,11 +54,9 @@ def test_links_lead_somewhere(path):
 def test_the_settings_page_matches_their_declaration():
     page = (ROOT / "docs" / "settings.md").read_text()
     for setting in fields(Settings):
-        default = repr(setting.default).replace("'", '"')
-        assert (
-            f"| `{setting.name}` | `{default}` | {setting.metadata['range'].words} | {setting.metadata['meaning']} |"
-            in page
-        )
+        default, words = repr(DEFAULTS[setting.name]).replace("'", '"'), setting.metadata["range"].words
+        words += ' or "auto"' * setting.metadata["is_chosen"]
+        assert f"| `{setting.name}` | `{default}` | {words} | {setting.metadata['meaning']} |" in page
 
 
 def test_every_public_name_is_documented():

@@ -1,4 +1,4 @@
-"""Checks on the arguments of `train` that concern more than one of them, or more than one process."""
+"""From the arguments of `train` to a `Setup`, with the checks that concern several of them, or several processes."""
 
 import math
 from collections.abc import Mapping
@@ -6,20 +6,61 @@ from typing import Any
 
 import numpy as np
 
-from jaxboost.boosting.method import Method, as_method, method_name
+from jaxboost.backends.cpu.native.threads import thread_count
+from jaxboost.boosting.method import Method, as_method, method_name, with_defaults_of
+from jaxboost.boosting.setup import Setup
+from jaxboost.boosting.start import first_model
 from jaxboost.cluster import Cluster
+from jaxboost.data.binning import BinnedTable, Bins, apply_bins
 from jaxboost.data.dataset import Dataset, TransientDataset
 from jaxboost.model.model import Model
 from jaxboost.objective.loss import Loss
 from jaxboost.settings import Settings, integer
+from jaxboost.tree.builder import agreed_seed
 
 _OWN_CHOICES = ("n_jobs", "verbose", "backend", "mesh", "method")
+_HELD_OUT_NEEDS_OFFSET = "The training rows have an offset, so eval_set needs one: jb.Dataset(X_val, y_val, offset=...)"
+
+
+def prepare(
+    loss: Loss,
+    rows: Dataset,
+    settings: Settings,
+    cluster: Cluster,
+    validation: tuple[Any, Any, int | None] = (None, None, None),
+    init_model: Model | None = None,
+    groups_make_folds: bool = False,
+) -> Setup:
+    """Check the arguments, and bin the rows. `validation` is `eval_set`, `eval_metric` and `early_stopping_rounds`."""
+    eval_set, metric, patience = validation
+    settings = with_defaults_of(as_method(settings.method), settings, is_resumed=init_model is not None)
+    check_hessian(loss, settings)
+    if groups_make_folds and loss.scope != "group":
+        rows = rows.with_targets(rows.targets._replace(groups=None))
+    loss.check(rows.targets)
+    held_out = read_eval_set(eval_set, rows, loss, metric, patience)
+    rows = agree_on_rows(cluster, rows, settings)
+    start, rows = first_model(loss, rows, settings, init_model, cluster)
+    if held_out is not None:
+        held_out = held_out.with_offset_like(start.schema.offset, _HELD_OUT_NEEDS_OFFSET)
+    require_same_call(cluster, loss, held_out, metric, patience, start)
+    table, seed = rows.binned(start.schema, settings, cluster), agreed_seed(settings, cluster)
+    binned = None if held_out is None else (held_out, _in_the_bins(held_out, table.bins, start))
+    needs_intercept = init_model is None and isinstance(settings.intercept, str)
+    return Setup(loss, rows, table, binned, metric, patience, start, settings, seed, cluster, needs_intercept)
+
+
+def _in_the_bins(held_out: Dataset, bins: Bins, start: Model) -> BinnedTable:
+    try:
+        table = start.schema.encode(held_out.table)
+    except ValueError as error:
+        raise ValueError(f"In eval_set: {error}") from None
+    return BinnedTable(bins, apply_bins(table, bins, thread_count(start.n_jobs)))
 
 
 def read_eval_set(eval_set: Any, training: Dataset, loss: Loss, metric: Any, patience: int | None) -> Dataset | None:
     """The held-out rows, if any."""
-    if patience is not None and not integer(1).accepts(patience):
-        raise ValueError(f"early_stopping_rounds must be an integer ≥ 1 or None, not {patience!r}.")
+    check_patience(patience)
     if eval_set is None:
         if metric is not None or patience is not None:
             raise ValueError("eval_metric and early_stopping_rounds need held-out rows. Pass eval_set=(X_val, y_val).")
@@ -41,6 +82,12 @@ def read_eval_set(eval_set: Any, training: Dataset, loss: Loss, metric: Any, pat
     if lacking := training.targets.data.keys() - eval_set.targets.data.keys():
         raise ValueError(f"eval_set lacks the data columns {sorted(lacking)}. Pass jb.Dataset(X_val, y_val, data=...).")
     return eval_set
+
+
+def check_patience(patience: Any) -> None:
+    """Refuse a bad `early_stopping_rounds`."""
+    if patience is not None and not integer(1).accepts(patience):
+        raise ValueError(f"early_stopping_rounds must be an integer ≥ 1 or None, not {patience!r}.")
 
 
 def check_hessian(loss: Loss, settings: Settings) -> None:

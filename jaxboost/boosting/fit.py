@@ -49,9 +49,11 @@ class Fit:
         that round's place, if the held-out rows prefer it.
     """
 
-    def __init__(self, evaluator: Evaluator, previous: Ensemble, start: Model, rehearse: Rehearse | None) -> None:
+    def __init__(
+        self, evaluator: Evaluator, previous: Ensemble, start: Model, rehearse: Rehearse, stops_early: bool
+    ) -> None:
         self._evaluator, self._objective, self._rehearse = evaluator, evaluator.objective, rehearse
-        self.start, self.previous, self.stops_early = evaluator.scorer.position, previous, rehearse is not None
+        self.start, self.previous, self.stops_early = evaluator.scorer.position, previous, stops_early
         self.state: dict[str, Any] = {name: values[-1].copy() for name, values in start.method_state.items()}
         self.finish: Callable[[Point], Ensemble] | None = None
         self.loss: Loss = evaluator.objective.loss
@@ -127,14 +129,12 @@ class Fit:
         return self._point
 
     def rehearse(self, method: Callable[..., Any], n_rounds: int, loss: Loss | None = None) -> tuple[Ensemble, float]:
-        """Run a method from `start` in private, with early stopping, for at most `n_rounds` and `n_estimators`.
+        """Run a method from `start` in private. Another `loss` must have as many outputs.
 
-        Returns its best ensemble, and that one's held-out loss or metric, signed so that lower is better.
-        Another `loss` must have as many outputs.
+        If the fit `stops_early`, so does this. It then returns its best ensemble, and that one's held-out loss or
+        metric, signed so that lower is better. Otherwise it returns its last ensemble, and NaN.
         """
-        if self._rehearse is None:
-            raise FitError("This method rehearses on held-out rows. Pass eval_set and early_stopping_rounds.")
-        return self._rehearse(method, min(n_rounds, self.settings.n_estimators), loss)
+        return self._rehearse(method, n_rounds, loss)
 
     def tree(
         self,
@@ -179,6 +179,7 @@ class Fit:
             )
         max_step = settings.pop("max_delta_step", self.settings.max_delta_step)
         sizes = plain_scale(self._hold(g, h), self._objective.n_typical_rows)
+        evaluator.planter.screen.review(self._objective, self.round)
         if typical_h is not None:
             child_h, ridge_h = (own * self.row_weight for own in typical_h)
             sizes = Scale(sizes.totals, child_h, ridge_h)

@@ -1,11 +1,10 @@
 """The one boosting loop: it asks a method for each round's ensemble, and does everything else."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, cast
 
 import numpy as np
-from tqdm import tqdm
 
 from jaxboost.boosting.ensemble import Ensemble
 from jaxboost.boosting.evaluator import Position
@@ -17,7 +16,6 @@ from jaxboost.boosting.validation import Validation
 from jaxboost.cluster import ALONE
 from jaxboost.errors import FitError
 from jaxboost.objective.steps import improve_params
-from jaxboost.settings import Settings
 
 Callback = Callable[[Progress], object]
 
@@ -26,62 +24,66 @@ _OWN_ENTRIES = {"train_loss", "eval_loss", "eval_metric"}
 _ENTRIES = 'A method may yield numbers for the history, as in `yield f, {"step": 0.5}`'
 
 
-def boost(
-    method: Callable[[Fit], Any],
-    fit: Fit,
-    validation: Validation | None,
-    callbacks: Sequence[Callback],
-    progress: Progress,
-) -> Ensemble:
-    """Add rounds to `progress` until the settings, the method, early stopping or a callback say that it is enough.
-
-    Returns the ensemble of the best round under early stopping, and else `fit.start`.
-    """
-    evaluator, settings = fit._evaluator, fit.settings
-    cluster, staging = evaluator.objective.cluster, Staging(fit.start, evaluator.planter.monotone)
-    # Only the user's own code can fail in one process alone, and listening for that costs exchanges.
-    guarded = (ALONE if isinstance(settings.method, str) else cluster).together
+def each_round(
+    method: Callable[[Fit], Any], fit: Fit, validation: Validation | None, progress: Progress
+) -> Iterator[Ensemble]:
+    """Add rounds to `progress`, and yield each one's ensemble, until the settings or the method end them."""
+    evaluator, cluster = fit._evaluator, fit._objective.cluster
+    progress.staging = staging = Staging(fit.start, evaluator.planter.monotone)
     evaluator.round = first = progress.round + 1
-    rounds, shapes = (
-        method(fit),
-        {name: values.shape[1:] for name, values in progress.model.history.items() if name not in _OWN_ENTRIES},
-    )
+    rounds, guarded = method(fit), _guard(fit)
+    shapes = {name: values.shape[1:] for name, values in progress.model.history.items() if name not in _OWN_ENTRIES}
     if not isinstance(rounds, Iterator):
         raise TypeError(
             f"method must be a generator function, but it returned {type(rounds).__name__}. "
             "Write `yield f` after each round, in a loop."
         )
-    chosen: Position | None = None
-    with _progress_bar(settings) as bar:
-        for index in range(first, first + settings.n_estimators):
-            evaluator.round = index
-            with guarded():
-                try:
-                    ensemble, record = _read(next(rounds), fit, shapes)
-                except StopIteration as end:
-                    progress.end = str(end.value or "")
-                    break
-            change = staging.change_to(ensemble, index)
-            record = {"train_loss": _settle_at(ensemble, fit), **record}
+    for index in range(first, first + fit.settings.n_estimators):
+        evaluator.round = index
+        with guarded():
+            try:
+                ensemble, record = _read(next(rounds), fit, shapes)
+            except StopIteration as end:
+                progress.end = str(end.value or "")
+                return
+        change = staging.change_to(ensemble, index)
+        record, best = {"train_loss": _settle_at(ensemble, fit), **record}, None
+        if validation is not None:
             with cluster.together():
-                if validation is not None:
-                    record |= validation.record(index, evaluator.params)
-                best = None if validation is None else validation.best_round
-                chosen = evaluator.latest if best == index else chosen
-                progress.add(
-                    Round(change, record, evaluator.params, _saved_state(fit) if fit.state else NO_STATE, best)
-                )
-                progress.met_no_minimiser = evaluator.met_no_minimiser
-                _show(bar, record)
-                if validation is not None:
-                    validation.require_a_verdict()
-                asked_to_stop = cluster.total(sum([_is_true(callback(progress)) for callback in callbacks]))
-            if asked_to_stop or (validation is not None and validation.has_run_out):
-                break
-    if chosen is None or validation is None:
-        return fit.start
-    with guarded():
-        return chosen.ensemble if fit.finish is None else _finish(fit, chosen, validation, staging, progress)
+                record |= validation.record(index, evaluator.params)
+            best = validation.stopping.best_round
+        progress.add(Round(change, record, evaluator.params, _saved_state(fit) if fit.state else NO_STATE, best))
+        progress.met_no_minimiser = evaluator.met_no_minimiser
+        yield ensemble
+
+
+def boost(
+    method: Callable[[Fit], Any],
+    fit: Fit,
+    validation: Validation | None,
+    progress: Progress,
+    callbacks: Sequence[Callback] = (),
+) -> Ensemble:
+    """Fit rounds until early stopping or a callback ends them. Returns the best ensemble, or else the last."""
+    cluster, ensemble = fit._objective.cluster, fit.start
+    best: Position | None = None
+    for ensemble in each_round(method, fit, validation, progress):  # noqa: B007
+        with cluster.together():
+            if validation is not None:
+                best = fit._evaluator.latest if validation.stopping.best_round == fit.round else best
+                validation.require_a_verdict(validation.stopping)
+            asked_to_stop = cluster.total(sum([_is_true(callback(progress)) for callback in callbacks]))
+        if asked_to_stop or (validation is not None and validation.stopping.has_run_out):
+            break
+    if best is None or validation is None:
+        return fit.start if fit.stops_early else ensemble
+    with _guard(fit)():
+        return best.ensemble if fit.finish is None else _finish(fit, best, validation, progress)
+
+
+def _guard(fit: Fit) -> Callable[[], AbstractContextManager[None]]:
+    """Only the user's own code can fail in one process alone, and listening for that costs exchanges."""
+    return (ALONE if isinstance(fit.settings.method, str) else fit._objective.cluster).together
 
 
 def _read(yielded: object, fit: Fit, shapes: dict[str, tuple[int, ...]]) -> tuple[Ensemble, Mapping[str, Any]]:
@@ -122,17 +124,17 @@ def _settle_at(ensemble: Ensemble, fit: Fit) -> float:
     return objective.current.loss / objective.total_weight
 
 
-def _finish(fit: Fit, best: Position, validation: Validation, staging: Staging, progress: Progress) -> Ensemble:
+def _finish(fit: Fit, best: Position, validation: Validation, progress: Progress) -> Ensemble:
     """Let the method improve on the best round, and return whichever the held-out rows prefer."""
-    evaluator, index = fit._evaluator, cast(int, validation.best_round)
+    evaluator, index = fit._evaluator, cast(int, validation.stopping.best_round)
     evaluator.params = best.params
     point = fit.at(cast(Callable[[Point], Ensemble], fit.finish)(Point(evaluator, best)))
     if point.ensemble is best.ensemble or not point.is_finite:
         return best.ensemble
     record = {"train_loss": point.loss, **validation.record(index, best.params)}
-    if not validation.has_improved:
+    if not validation.stopping.has_improved:
         return best.ensemble
-    progress.revise(index, record, *staging.revision(point.ensemble, index))
+    progress.revise(index, record, *progress.staging.revision(point.ensemble, index))
     return point.ensemble
 
 
@@ -147,20 +149,3 @@ def _is_true(answer: Any) -> bool:
     """Only a boolean stops a fit, and not whatever a callback's last call happened to return."""
     is_boolean = isinstance(answer, bool) or (getattr(answer, "shape", None) == () and answer.dtype == np.bool_)
     return is_boolean and bool(answer)
-
-
-def _show(bar: tqdm, record: Mapping[str, Any]) -> None:
-    if not bar.disable:
-        bar.set_postfix(
-            {name: value for name, value in record.items() if "loss" in name or "metric" in name}, refresh=False
-        )
-        bar.update()
-
-
-def _progress_bar(settings: Settings) -> tqdm:
-    if settings.verbose is not None:
-        return tqdm(total=settings.n_estimators, unit="round", disable=not settings.verbose)
-    # `disable=None` hides the bar unless stderr is a terminal.
-    return tqdm(
-        total=settings.n_estimators, unit="round", delay=1.0, disable=False if "ipykernel" in sys.modules else None
-    )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.boosting.calibration import calibration
 from jaxboost.boosting.ensemble import Ensemble, Factor, read_factor
 from jaxboost.boosting.evaluator import Evaluator, Position
 from jaxboost.boosting.row_values import RowValues
@@ -71,6 +72,11 @@ class Point:
         """The weighted mean loss on `eval_set`."""
         return self._evaluator.held_out_at(self._position).mean_loss()
 
+    @cached_property
+    def held_out_h(self) -> Array:
+        """The mean of h on `eval_set`, shape (n_outputs,)."""
+        return self._evaluator.held_out_at(self._position).mean_h()
+
     @property
     def mean_h(self) -> Array:
         """The mean of h, or of zero where h is not positive and finite, shape (n_outputs,)."""
@@ -121,14 +127,13 @@ class Point:
         """How fast the mean loss on `eval_set` rises along each output's trees, shape (n_outputs,)."""
         return self._evaluator.held_out_at(self._position).slope(trees._term)
 
-    def calibrated(self, base: Ensemble) -> Ensemble:
-        """This ensemble, with what it adds to `base` scaled and shifted for each output to suit `eval_set`.
-
-        The change is shrunk by its standard error. If that leaves none, the very same ensemble is returned.
+    def calibration(self, base: Ensemble) -> tuple[Array, Array]:
+        """The stretch and shift, each of shape (n_outputs,), with which `f + stretch * (f - base) + shift` best suits
+        `eval_set`. They are shrunk by their standard error, perhaps to zero.
         """
-        held_out, gained = self._evaluator.held_out_at(self._position), self.ensemble - base
-        stretch, shift = held_out.calibration(self._evaluator.scorer.moves(gained, held_out=True))
-        return self.ensemble + stretch * gained + shift if stretch.any() or shift.any() else self.ensemble
+        held_out = self._evaluator.held_out_at(self._position)
+        moves = self._evaluator.scorer.moves(self.ensemble - base, held_out=True)
+        return calibration(held_out.scores, moves, held_out.cluster)
 
     def require_curvature(self) -> None:
         """Raise `FitError` unless h is finite and has a positive sum, as dividing by it needs."""

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, groupby
 from operator import itemgetter
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.boosting.staging import Change
+from jaxboost.boosting.staging import Change, Staging
 from jaxboost.errors import FitWarning
 from jaxboost.model.model import Model
 from jaxboost.model.stages import Stages
@@ -43,6 +44,8 @@ class Progress:
     model : Model
         The model so far, built when asked for.
     """
+
+    staging: Staging  # the loop's
 
     def __init__(self, start: Model, start_loss: float) -> None:
         self._start, self._start_loss = start, start_loss
@@ -102,7 +105,7 @@ class Progress:
         `constants_loss` is the start's on the held-out rows.
         """
         for trouble in filter(None, [self._trouble() or self._overfitting(constants_loss), on_held_out_rows]):
-            warnings.warn(trouble, FitWarning, stacklevel=3)
+            warnings.warn(trouble, FitWarning, skip_file_prefixes=(str(Path(__file__).parent),))
 
     def _overfitting(self, constants_loss: float) -> str:
         history, best = self.model.history, self.model.best_iteration

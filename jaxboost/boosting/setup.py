@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxboost.backends.placement import Place, place_rows
+from jaxboost.arrays import Array
+from jaxboost.backends.placement import place_rows
 from jaxboost.boosting.ensemble import Ensemble
 from jaxboost.boosting.evaluator import Evaluator
 from jaxboost.boosting.fit import Fit
@@ -24,56 +25,81 @@ from jaxboost.data.binning import BinnedTable
 from jaxboost.data.dataset import Dataset
 from jaxboost.model.model import Model
 from jaxboost.objective.loss import Loss
-from jaxboost.objective.objective import Objective
 from jaxboost.settings import Settings
 
 
 class Setup(NamedTuple):
     """The checked arguments of `train`. `start` is the model before the first new round."""
 
+    loss: Loss
     rows: Dataset
     table: BinnedTable
-    eval_set: Dataset | None
+    eval_set: tuple[Dataset, BinnedTable] | None
     metric: Any
     patience: int | None
     start: Model
     settings: Settings
     seed: int
+    cluster: Cluster
+    needs_intercept: bool
 
-    def begin(
-        self, objective: Objective, place: Place, ensembles: tuple[Ensemble, Ensemble] | None = None
-    ) -> tuple[Fit, Validation | None]:
-        """A fit at the start, where the objective is. `ensembles` are the `previous` and `start` of another."""
-        start, loss, cluster = self.start, objective.loss, objective.cluster
+    def with_settings(self, **changes: Any) -> Setup:
+        """The same rows under other settings."""
+        return self._replace(settings=replace(self.settings, **changes))
+
+    def split(self, training: Array, held_out: Array) -> Setup:
+        """Train on some rows and hold out others, in the same bins. The start has no trees, so X is left behind."""
+        (rows, table), eval_set = (
+            (self.rows.take(part, with_table=False), self.table.take(part)) for part in (training, held_out)
+        )
+        return self._replace(rows=rows, table=table, eval_set=eval_set)
+
+    def begin(self, ensembles: tuple[Ensemble, Ensemble] | None = None) -> tuple[Fit, Validation | None, Progress]:
+        """A fit at the start. `ensembles` are the `previous` and `start` of another."""
+        loss, cluster, held_out, validation = self.loss, self.cluster, None, None
+        with cluster.together():
+            place = place_rows(self.settings, cluster, len(self.rows))
+            objective = first_objective(self.start, loss, self.rows, place)
+        start = start_fit(self.start, objective, self.rows, self.needs_intercept)
         previous, first = ensembles = ensembles or ensembles_of(start, [])
-        planter = Planter(place, self.table, start.schema, loss.n_outputs, self.settings, self.seed, first._ledger)
-        scored, held_out, validation = [ScoredRows(objective, self.rows, self.table.by_column, start)], None, None
-        if self.eval_set is not None:
-            held_out = HeldOut(self.eval_set, loss, start, self.table.bins, cluster)
-            validation = Validation(held_out, self.rows, self.metric, self.patience, start)
-            scored.append(held_out.rows)
-        rehearse = partial(self._rehearse, loss, cluster, ensembles) if self.patience else None
-        return Fit(
-            Evaluator(Scorer(objective, planter, first, scored), planter, held_out), previous, start, rehearse
-        ), validation
+        with cluster.together():
+            planter = Planter(place, self.table, start.schema, loss.n_outputs, self.settings, self.seed, first._ledger)
+            scored = [ScoredRows(objective, self.rows, self.table.by_column, start)]
+            if self.eval_set is not None:
+                held_out = HeldOut(*self.eval_set, loss, start, cluster)
+                validation = Validation(held_out, self.rows, self.metric, self.patience, start)
+                scored.append(held_out.rows)
+        evaluator = Evaluator(Scorer(objective, planter, first, scored), planter, held_out)
+        rehearse = partial(self._replace(start=start, needs_intercept=False)._rehearse, ensembles)
+        fit = Fit(evaluator, previous, start, rehearse, stops_early=self.patience is not None)
+        return fit, validation, Progress(start, fit.at(first).loss)
+
+    def with_intercept(self) -> Setup:
+        """Fit the start's intercept now, for several fits to share."""
+        objective = first_objective(
+            self.start, self.loss, self.rows, place_rows(self.settings, self.cluster, len(self.rows))
+        )
+        return self._replace(
+            start=start_fit(self.start, objective, self.rows, self.needs_intercept), needs_intercept=False
+        )
 
     def _rehearse(
-        self,
-        loss: Loss,
-        cluster: Cluster,
-        ensembles: tuple[Ensemble, Ensemble],
-        method: Callable[..., Any],
-        n_rounds: int,
-        other_loss: Loss | None,
+        self, ensembles: tuple[Ensemble, Ensemble], method: Callable[..., Any], n_rounds: int, loss: Loss | None
     ) -> tuple[Ensemble, float]:
-        own = self._replace(settings=replace(self.settings, n_estimators=n_rounds, verbose=False))
-        if other_loss is not None:
-            loss, sets = other_loss, (self.rows, cast(Dataset, self.eval_set))
-            rows, eval_set = (each.with_targets(loss.select(each.targets)) for each in sets)
-            own = own._replace(rows=rows, eval_set=eval_set, metric=None, start=replace(self.start, param_history={}))
-        place = place_rows(own.settings, cluster, len(own.rows))
-        objective = first_objective(own.start, loss, own.rows, place)
-        own = own._replace(start=start_fit(own.start, objective, own.rows, needs_intercept=False))
-        fit, validation = own.begin(objective, place, ensembles)
-        best = boost(method, fit, validation, [], Progress(own.start, fit.at(fit.start).loss))
-        return best, float(np.nan_to_num(cast(Validation, validation).best, nan=np.inf, posinf=np.inf))
+        own = self.with_settings(n_estimators=n_rounds, steering=None)
+        own = own._replace(eval_set=self.eval_set if self.patience else None)
+        if loss is not None:
+            own = own._replace(loss=loss, metric=None, start=replace(self.start, param_history={}))
+            own = own._replace(rows=_suited(own.rows, loss))
+            own = own._replace(eval_set=own.eval_set and (_suited(own.eval_set[0], loss), own.eval_set[1]))
+        fit, validation, progress = own.begin(ensembles=ensembles)
+        ensemble = boost(method, fit, validation, progress)
+        if validation is None:
+            return ensemble, np.nan
+        if not n_rounds:
+            validation.record(0, own.start.params)
+        return ensemble, float(np.nan_to_num(validation.stopping.best, nan=np.inf, posinf=np.inf))
+
+
+def _suited(rows: Dataset, loss: Loss) -> Dataset:
+    return rows.with_targets(loss.select(rows.targets))

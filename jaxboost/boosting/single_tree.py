@@ -16,7 +16,7 @@ from jaxboost.settings import read_settings
 from jaxboost.totals import plain_scale, totals_of, weigh
 from jaxboost.tree.builder import TreeBuilder, agreed_seed
 
-_BOOSTING_ONLY = ("method", "n_estimators", "intercept", "hessian")
+_BOOSTING_ONLY = ("method", "n_estimators", "intercept", "hessian", "steering")
 
 
 def fit_tree(X: TableLike, g: Any, h: Any, *, sample_weight: ArrayLike | None = None, **settings: Any) -> Model:

@@ -36,12 +36,12 @@ def first_model(
         model = _with_intercept(
             Model(rows.schema(settings, cluster), 0.0, []), np.full(loss.n_outputs, intercept, float)
         )
-    return replace(model, link=loss.link, loss_name=loss.name, n_jobs=settings.n_jobs), rows
+    return replace(model, link=loss.link, loss_name=loss.name, n_jobs=settings.n_jobs, chosen={}), rows
 
 
 def first_objective(model: Model, loss: Loss, rows: Dataset, place: Place) -> Objective:
     """The objective at a model's scores, not yet evaluated."""
-    objective = place.hold_loss(loss, rows.targets, _scores(model, rows))
+    objective = place.hold_loss(loss, rows.targets, first_scores(model, rows))
     objective.params |= model.params
     objective.traced().require_dependence_on_f()
     if objective.cluster.size > 1 and len(set(objective.cluster.gather(objective.traced().fingerprint()))) > 1:
@@ -56,7 +56,7 @@ def start_fit(model: Model, objective: Objective, rows: Dataset, needs_intercept
     """Evaluate the objective, and return the model that it starts from."""
     if needs_intercept:
         model = _with_intercept(model, fit_intercept(objective, _offset_by_row(rows, model.n_outputs)))
-        objective.set_scores(_scores(model, rows))  # from scratch, to be exactly what `predict` will give
+        objective.set_scores(first_scores(model, rows))  # from scratch, to be exactly what `predict` will give
     if not model.param_history:
         constant = {
             name: np.broadcast_to(value, (model.n_rounds + 1, *value.shape)) for name, value in objective.params.items()
@@ -75,7 +75,8 @@ def _offset_by_row(rows: Dataset, n_outputs: int) -> Array | None:
     return None if rows.offset is None else read_scores("offset", rows.offset, len(rows), n_outputs).T
 
 
-def _scores(model: Model, rows: Dataset) -> Array:
+def first_scores(model: Model, rows: Dataset) -> Array:
+    """A model's raw scores, shape (n_outputs, n_rows). Without trees, it needs none of X."""
     if not model.trees and rows.offset is None:  # spares a large table an array
         return np.broadcast_to(np.reshape(model.intercept, (-1, 1)), (model.n_outputs, len(rows)))
     return model.raw_scores(model.schema.encode(rows.table) if model.trees else rows.table, rows.offset, model.n_rounds)

@@ -3,28 +3,32 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxboost.arrays import TableLike
-from jaxboost.backends.placement import cluster_for, place_rows
-from jaxboost.boosting.arguments import agree_on_rows, check_hessian, read_eval_set, require_same_call
+from jaxboost.backends.placement import cluster_for
+from jaxboost.boosting.arguments import prepare
+from jaxboost.boosting.bar import Bar, progress_bar
+from jaxboost.boosting.choosing import Search, own_folds
 from jaxboost.boosting.loop import Callback, boost
-from jaxboost.boosting.method import as_method, with_defaults_of
-from jaxboost.boosting.progress import Progress
+from jaxboost.boosting.method import as_method
 from jaxboost.boosting.setup import Setup
-from jaxboost.boosting.start import first_model, first_objective, start_fit
 from jaxboost.data.dataset import Dataset, as_dataset
+from jaxboost.data.folds import Fold
 from jaxboost.data.offsets import Offset
 from jaxboost.errors import FitError, Interrupted
 from jaxboost.model.model import Model
 from jaxboost.objective.loss import Loss, as_loss
-from jaxboost.settings import read_settings
-from jaxboost.tree.builder import agreed_seed
+from jaxboost.settings import left_to_choose, read_settings
 
-_HELD_OUT_NEEDS_OFFSET = "The training rows have an offset, so eval_set needs one: jb.Dataset(X_val, y_val, offset=...)"
+_CV_UNUSED = (
+    'cv would be ignored: only n_estimators="auto" with method="auto" makes folds, in one process and without '
+    "early stopping or init_model. To cross-validate other settings, use jb.cv."
+)
 
 
 def train(
@@ -39,11 +43,15 @@ def train(
     eval_set: Any = None,
     eval_metric: Any = None,
     early_stopping_rounds: int | None = None,
+    cv: Any = None,
     init_model: Model | None = None,
     callbacks: Iterable[Callback] | None = None,
     **settings: Any,
 ) -> Model:
     """Boost trees on any loss.
+
+    By default, rows that the fit holds out choose the rounds and a few settings, and all rows are then fitted again.
+    A number for `n_estimators` means one plain fit.
 
     Parameters
     ----------
@@ -58,10 +66,12 @@ def train(
         `history["eval_metric"]`, and early stopping follows it instead of the loss.
     early_stopping_rounds : int, optional
         Stop after this many rounds without a new best on `eval_set`.
+    cv : int, scikit-learn splitter or list of index pairs, optional
+        The folds that choose, in place of random ones.
     init_model : Model, optional
         Add `n_estimators` rounds to those that this model predicts with.
     callbacks : list of functions, optional
-        Each is called with the `Progress` after every round, and returns True to stop. No other value does.
+        Each gets the `Progress` after every round of the final fit, and returns True to stop. No other value does.
     **settings
         See docs/settings.md.
 
@@ -74,52 +84,55 @@ def train(
     FitError, Interrupted
         If the fit cannot go on, and on Ctrl-C. The exception's `model` holds the rounds fitted.
     """
-    cluster = cluster_for(settings)
-    with cluster.in_contact():
-        with cluster.together():
-            chosen = read_settings(settings, _ARGUMENTS)
-            loss, method = as_loss(loss), as_method(chosen.method)
-            chosen = with_defaults_of(method, chosen, is_resumed=init_model is not None)
-            check_hessian(loss, chosen)
-            rows = as_dataset(X, y, sample_weight=sample_weight, offset=offset, data=data, groups=groups)
-            loss.check(rows.targets)
-            held_out = read_eval_set(eval_set, rows, loss, eval_metric, early_stopping_rounds)
-            callbacks = [callbacks] if callable(callbacks) else list(callbacks or ())
-            rows = agree_on_rows(cluster, rows, chosen)
-            start, rows = first_model(loss, rows, chosen, init_model, cluster)
-            if held_out is not None:
-                held_out = held_out.with_offset_like(start.schema.offset, _HELD_OUT_NEEDS_OFFSET)
-            require_same_call(cluster, loss, held_out, eval_metric, early_stopping_rounds, start)
-            place = place_rows(chosen, cluster, len(rows))
-            objective = first_objective(start, loss, rows, place)
-            table = rows.binned(start.schema, chosen, cluster)
-            seed = agreed_seed(chosen, cluster)
-        start = start_fit(start, objective, rows, init_model is None and isinstance(chosen.intercept, str))
-        setup = Setup(rows, table, held_out, eval_metric, early_stopping_rounds, start, chosen, seed)
-        with cluster.together():
-            fit, validation = setup.begin(objective, place)
-        first = fit.at(fit.start)
-        constants_loss = np.inf if validation is None else first.held_out_loss
-    progress = Progress(start, first.loss)
-    with _keeping_the_model(progress), cluster.in_contact():
-        boost(method, fit, validation, callbacks, progress)
-    progress.warn_of_trouble("" if validation is None else validation.trouble, constants_loss)
+    cluster, free = cluster_for(settings), left_to_choose(settings)
+    with cluster.in_contact(), cluster.together():
+        given = read_settings(settings, _ARGUMENTS)
+        rows = as_dataset(X, y, sample_weight=sample_weight, offset=offset, data=data, groups=groups)
+        callbacks = [callbacks] if callable(callbacks) else list(callbacks or ())
+        # Rows that an earlier model has seen cannot be held out.
+        chooses = "n_estimators" in free and given.method == "auto" and init_model is None and cluster.size == 1
+        has_folds = chooses and early_stopping_rounds is None
+        if cv is not None and not has_folds:
+            raise ValueError(_CV_UNUSED)
+        validation = eval_set, eval_metric, early_stopping_rounds
+        setup = prepare(as_loss(loss), rows, given, cluster, validation, init_model, groups_make_folds=has_folds)
+    with progress_bar(given.verbose) as bar:
+        folds = own_folds(rows, cv, setup.seed) if has_folds else []
+        if folds or (chooses and not has_folds):
+            setup = _choose(setup.with_intercept(), folds, free, bar)
+        with cluster.in_contact():
+            fit, watched, progress = setup.begin()
+            constants_loss = np.inf if watched is None else fit.at(fit.start).held_out_loss
+        bar.expect(setup.settings.n_estimators)
+        with _keeping(lambda: progress.model), cluster.in_contact():
+            boost(as_method(given.method), fit, watched, progress, [bar, *callbacks])
+        if setup.start.chosen:
+            bar.report(f"Chosen on held-out rows: {setup.start.chosen}")
+    progress.warn_of_trouble("" if watched is None else watched.trouble, constants_loss)
     return progress.model
 
 
 _ARGUMENTS = list(inspect.signature(train).parameters)
 
 
+def _choose(setup: Setup, folds: list[Fold], free: list[str], bar: Bar) -> Setup:
+    search = Search(setup, folds, free, bar)
+    with _keeping(lambda: search.leader.folds[0].progress.model if hasattr(search, "leader") else setup.start):
+        chosen = search.choose()
+    return setup.with_settings(**chosen)._replace(start=replace(setup.start, chosen=chosen))
+
+
 @contextmanager
-def _keeping_the_model(progress: Progress) -> Iterator[None]:
+def _keeping(model_so_far: Callable[[], Model]) -> Iterator[None]:
     try:
         yield
     except FitError as error:
-        error.model = progress.model
+        error.model = model_so_far()
         raise
     except KeyboardInterrupt as signal:
+        model = model_so_far()
         interrupted = Interrupted(
-            f"Stopped after {progress.round + 1} rounds. Catch this and read its .model, or use sys.last_value.model."
+            f"Stopped after {model.n_rounds} rounds. Catch this and read its .model, or use sys.last_value.model."
         )
-        interrupted.model = progress.model
+        interrupted.model = model
         raise interrupted from signal

@@ -10,6 +10,7 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.backends.placement import Place
 from jaxboost.boosting.ensemble import Ensemble, Factor, Recipe, Term, read_factor, side_by_side
+from jaxboost.boosting.screening import CategoryScreen
 from jaxboost.data.binning import BinnedTable
 from jaxboost.data.schema import Schema
 from jaxboost.errors import FitError, suggestion
@@ -22,7 +23,7 @@ from jaxboost.tree.summary import summarise
 
 _PER_TREE = (
     "max_depth", "max_leaves", "reg_lambda", "min_child_weight", "reg_alpha", "gamma", "pruning", "colsample_bytree",
-    "colsample_bynode", "multi_strategy",
+    "colsample_bynode", "random_splits", "multi_strategy",
 )  # fmt: skip
 
 
@@ -43,6 +44,9 @@ class Planter:
         self.monotone = read_monotone(settings.monotone_constraints, schema)
         read_interactions(settings.interaction_constraints, schema)  # to refuse bad ones before the fit starts
         self.ledger = ledger
+        self.screen = CategoryScreen(
+            table, settings, [tree for term in ledger if term.is_earlier for tree in term.trees]
+        )
 
         @lru_cache(2)
         def builder(inherits: bool, *changes: tuple[str, Any]) -> TreeBuilder:
@@ -72,6 +76,8 @@ class Planter:
             max_step = gain_unit = 2.0**-80 * (sum_abs_g / curvature if sum_abs_g and curvature else 1.0)
         is_same_round = self._latest is not None and self._latest.round == round_index
         self._n_in_round, self._latest = self._n_in_round + 1 if is_same_round else 0, None
+        if self.screen.has_doubted:
+            self._builder.bias_factors[:] = self.screen.bias_factors
         grown = self._builder.grow(round_index, sizes, max_step or np.inf, gain_unit, self._n_in_round)
         if len(grown) * self.settings.values_per_leaf(self.n_outputs) < self.n_outputs:  # share out one tree's leaves
             ((tree, sums),) = grown

@@ -42,6 +42,10 @@ class BinnedTable:
     bins: Bins
     by_column: Array  # (n_columns, n_rows)
 
+    def take(self, rows: Array) -> BinnedTable:
+        """The table of the given rows."""
+        return BinnedTable(self.bins, self.by_column.take(rows, axis=1))
+
 
 def make_bins(schema: Schema, numeric: Mapping[int, Array]) -> Bins:
     """Pack each numeric column's sorted thresholds. A categorical column gets a bin per label."""

@@ -16,7 +16,7 @@ from jaxboost.data.columns import Labels, Times, Unreadable, read_objects
 from jaxboost.data.inference import infer_schema
 from jaxboost.data.offsets import Offset, OffsetSource, offset_like, read_offset
 from jaxboost.data.schema import Schema
-from jaxboost.data.tables import read_table
+from jaxboost.data.tables import Table, read_table
 from jaxboost.settings import Settings
 
 
@@ -142,8 +142,10 @@ class Dataset:
         self._watched = self._watch(X)
         self._schemas: dict[str, Schema] = {}
         self._binned: dict[int | None, tuple[Schema, BinnedTable]] = {}
-        if self.targets.weights is not None and not self.targets.weights.all():
-            self._keep(np.flatnonzero(self.targets.weights))
+        # Which of the rows given are here, shape (n_rows,).
+        self.is_kept = np.broadcast_to(True, n_rows) if self.targets.weights is None else self.targets.weights > 0
+        if not self.is_kept.all():
+            self._keep(np.flatnonzero(self.is_kept))
 
     def __len__(self) -> int:
         return self.table.shape[0]
@@ -151,10 +153,14 @@ class Dataset:
     def __repr__(self) -> str:
         return f"Dataset({len(self):,} rows, {self.table.shape[1]:,} columns)"
 
-    def take(self, rows: Array) -> Dataset:
-        """The dataset of the given row indices, shape (m,), with every column still aligned."""
-        self.require_unchanged()
+    def take(self, rows: Array, *, with_table: bool = True) -> Dataset:
+        """The dataset of the given row indices, shape (m,), with every column still aligned, and perhaps without X."""
         subset = copy.copy(self)
+        if with_table:
+            self.require_unchanged()
+        else:
+            subset.table = Table(np.empty((len(self), 0)))
+        subset.is_kept = np.ones(len(rows), bool)
         subset._schemas, subset._binned = {}, {}
         subset._keep(rows)
         subset._watched = None  # it holds a copy

@@ -1,8 +1,8 @@
 """Learning a schema from a training table, of which this process holds some rows."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.cluster import Cluster
 from jaxboost.data.columns import NUMBERS, TIME_KINDS, Column, Labels, Times
-from jaxboost.data.labels import as_labels, in_order, plain
+from jaxboost.data.labels import Label, as_labels, in_order, plain
 from jaxboost.data.offsets import OffsetSource
 from jaxboost.data.schema import DENSE, LAYOUTS, MAX_CATEGORIES, MAX_RANKS, SPARSE, SPARSE_WITH_NAN, Schema
 from jaxboost.data.tables import LARGEST_EXACT_INTEGER, SparseTable, Table
@@ -88,11 +88,11 @@ def _learn_labels(schema: Schema, index: int, given: Column, cluster: Cluster) -
     """Add a column's new labels to the schema's."""
     column, known = as_labels(schema.values_of(index, given)), schema.categories[index]
     counts = np.bincount(column.indices + 1, minlength=len(column.levels) + 1)[1:]
-    _require_few(int(np.count_nonzero(counts)), schema.name(index))
     places = schema.find_labels(index, column) if known else [None] * len(counts)
     levels = [plain(level) if at is None else known[at] for level, at in zip(column.levels, places, strict=True)]
-    present = set(known).union(*cluster.gather(set(compress(levels, counts))))
-    _require_few(len(present), schema.name(index))
+    present = _commonest(
+        known, cluster.gather({level: n for level, n in zip(levels, counts.tolist(), strict=True) if n})
+    )
     schema.categories[index] = in_order(present)
     dtype, is_declared, levels = zip(*cluster.gather((column.dtype, column.declared, levels)), strict=True)  # type: ignore[assignment]
     if not known:
@@ -105,12 +105,14 @@ def _learn_labels(schema: Schema, index: int, given: Column, cluster: Cluster) -
         schema.levels[index] = list(dict.fromkeys(every))
 
 
-def _require_few(n_labels: int, name: str) -> None:
-    if n_labels > MAX_CATEGORIES:
-        raise ValueError(
-            f"Column {name!r} of X has {n_labels:,} categories; the limit is {MAX_CATEGORIES:,}. "
-            "Drop it if it is an identifier, or merge its rare labels."
-        )
+def _commonest(known: list[Label], own_counts: list[dict[Label, int]]) -> set[Label]:
+    """The known labels and the new ones. If those are too many, the rarest are left to count as missing."""
+    counts: Counter[Label] = Counter()
+    for own in own_counts:
+        counts.update(own)
+    new, room = counts.keys() - set(known), MAX_CATEGORIES - len(known)
+    too_rare = sorted(map(counts.__getitem__, new), reverse=True)[room] if len(new) > room else 0
+    return {*known, *(label for label in new if counts[label] > too_rare)}
 
 
 def _distinct_integers(column: Any, most: int, cluster: Cluster) -> tuple[list[int], bool]:

@@ -5,7 +5,6 @@ import io
 import pickle
 from annotationlib import Format
 from collections.abc import Callable
-from dataclasses import fields
 from operator import attrgetter
 from typing import Any, Self
 
@@ -13,7 +12,6 @@ import cloudpickle
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -23,13 +21,14 @@ from jaxboost.arrays import Array, TableLike
 from jaxboost.backends.placement import require_one_process
 from jaxboost.boosting.train import train
 from jaxboost.data.dataset import Dataset, TransientDataset, read_columns
+from jaxboost.data.folds import hold_out
 from jaxboost.errors import suggestion
 from jaxboost.model.model import Model
 from jaxboost.objective.loss import Loss, as_loss
-from jaxboost.settings import Settings
+from jaxboost.settings import DEFAULTS
 
-SETTINGS = {setting.name: setting.default for setting in fields(Settings)}
-STOPPING = {"eval_metric": None, "early_stopping_rounds": None, "validation_fraction": 0.1}
+SETTINGS = DEFAULTS
+STOPPING = {"eval_metric": None, "early_stopping_rounds": None, "validation_fraction": 0.1, "cv": None}
 
 
 def constructor(defaults: dict[str, Any]) -> Callable[..., None]:
@@ -156,12 +155,7 @@ class BoostingEstimator(BaseEstimator):
             chosen["random_state"] = check_random_state(chosen["random_state"]).randint(2**31 - 1)
         share = chosen.pop("validation_fraction", None)
         if held_out is None and chosen.get("early_stopping_rounds") is not None:
-            splitter = (ShuffleSplit if rows.targets.groups is None else GroupShuffleSplit)(
-                1, test_size=share, random_state=chosen["random_state"]
-            )
-            rows, held_out = (
-                rows.take(np.sort(part)) for part in next(splitter.split(rows.targets.y, groups=rows.targets.groups))
-            )
+            rows, held_out = map(rows.take, hold_out(rows, share, chosen["random_state"]))
         self.model_ = train(loss, rows, eval_set=held_out, **chosen)
         self.n_features_in_ = self.model_.schema.n_columns
         return self

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,12 +18,12 @@ from jaxboost.boosting.method import method_name
 from jaxboost.boosting.metrics import Metric
 from jaxboost.boosting.train import train
 from jaxboost.data.dataset import Dataset, as_dataset
+from jaxboost.data.folds import Fold, hold_out, make_folds
 from jaxboost.errors import FitWarning
 from jaxboost.lab.canvas import literal, panels
 from jaxboost.lab.report import Report
 from jaxboost.model.model import Model
 from jaxboost.objective.loss import Loss, as_loss
-from jaxboost.settings import integer
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -79,7 +79,7 @@ def compare(
     *,
     methods: Sequence[Any] | None = None,
     metric: Any = None,
-    cv: int = 5,
+    cv: Any = 5,
     **arguments: Any,
 ) -> Comparison:
     """Cross-validate several losses or methods, each stopped early inside its training folds.
@@ -95,8 +95,8 @@ def compare(
         Try each loss under each of these methods.
     metric : str, function, Metric or Loss, optional
         As `eval_metric` in `train`. By default the first loss, if all share its link.
-    cv : int
-        The number of folds. A fifth of each training fold is used for early stopping.
+    cv : int, scikit-learn splitter or list of index pairs
+        The folds. A random fifth of each training fold is used for early stopping.
     **arguments
         Passed to `train`. Here `n_estimators` defaults to 1000 and `early_stopping_rounds` to 30.
     """
@@ -116,10 +116,13 @@ def compare(
                 'metric="rmse" or "logloss".'
             )
     sign = _sign(metric, rows, next(iter(entries.values())))
+    seed = arguments.get("random_state", 0)
+    if len(folds := make_folds(rows, cv, seed)) < 2:
+        raise ValueError("cv has one fold, and an interval needs two or more.")
     results = np.array(
         [
             [_trial(entry, metric, sign, fold, warm_up=not number) for entry in entries.values()]
-            for number, fold in enumerate(_folds(rows, cv, arguments.get("random_state", 0)))
+            for number, fold in enumerate(_parts(rows, each, seed) for each in folds)
         ]
     )
     scores, rounds, seconds = results.transpose(2, 1, 0)
@@ -129,7 +132,8 @@ def compare(
             f"The metric is not finite on some test rows of {name}. Choose another.", FitWarning, stacklevel=2
         )
     differences = scores - scores[0]
-    margin = stdtrit(cv - 1, 0.975) * differences.std(axis=1, ddof=1) * np.sqrt(1 / cv + 1 / (cv - 1))
+    overlap = sum(len(test) for _, test in folds) / sum(len(training) for training, _ in folds)
+    margin = stdtrit(len(folds) - 1, 0.975) * differences.std(axis=1, ddof=1) * np.sqrt(1 / len(folds) + overlap)
     mean = differences.mean(axis=1)
     table = {
         "name": np.array(list(entries)),
@@ -170,16 +174,10 @@ def _entries(candidates: Any, methods: Sequence[Any] | None, shared: dict[str, A
     return entries
 
 
-def _folds(rows: Dataset, cv: int, seed: int | None) -> Iterator[list[Dataset]]:
-    """Training, validation and test rows for each fold."""
-    unit = np.arange(len(rows)) if rows.targets.groups is None else rows.targets.groups
-    shuffled = np.random.default_rng(seed).permutation(unit.max() + 1)
-    if not integer(2, len(shuffled) // 2).accepts(cv):
-        raise ValueError(f"cv must be an integer from 2 to half the {len(shuffled)} rows or groups, not {cv!r}.")
-    for test in np.array_split(shuffled, cv):
-        rest = shuffled[~np.isin(shuffled, test)]
-        validation, training = np.split(rest, [max(1, int(_VALIDATION_SHARE * len(rest)))])
-        yield [rows.take(np.flatnonzero(np.isin(unit, part))) for part in (training, validation, test)]
+def _parts(rows: Dataset, fold: Fold, seed: int | None) -> list[Dataset]:
+    """Training, validation and test rows."""
+    rest, test = map(rows.take, fold)
+    return [*map(rest.take, hold_out(rest, _VALIDATION_SHARE, seed)), test]
 
 
 def _sign(metric: Any, rows: Dataset, entry: dict[str, Any]) -> float:

@@ -110,8 +110,8 @@ def taylor_report(
 ) -> TaylorReport:
     """Train, and set each step's true effect beside what the Taylor expansions predicted.
 
-    The arguments are those of `train`, except `init_model`. A fit that diverges is reported up to
-    the round in which it failed.
+    The arguments are those of `train`, except `init_model`, with 100 rounds by default. A fit that diverges is
+    reported up to the round in which it failed.
     """
     if arguments.get("init_model") is not None:
         raise TypeError(
@@ -121,6 +121,7 @@ def taylor_report(
     columns = {name: arguments.pop(name, None) for name in ("sample_weight", "offset", "data", "groups")}
     loss, stopped = as_loss(loss), ""
     rows = as_dataset(X, y, **columns) if isinstance(X, Dataset) else Dataset(X, y, **columns)  # it outlives the call
+    arguments.setdefault("n_estimators", Settings.n_estimators)
     try:
         model = train(loss, rows, **arguments)
     except FitError as error:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class Contents:
     loss_name: str = ""
     n_jobs: int | None = None
     stages: Stages | None = None  # None if each round added one term and changed nothing else
+    chosen: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def n_outputs(self) -> int:

@@ -31,23 +31,30 @@ _UNKNOWN_IN_VERSION_1: dict[str, Any] = {
 def write_model(model: Contents) -> dict[str, Any]:
     """The content of a file's `model`, in the current version."""
     schema = model.schema
-    return {
-        "loss": model.loss_name,
-        "link": model.link,
-        "intercept": _write_array(np.atleast_1d(model.intercept)),
-        "best_iteration": model.best_iteration,
-        "n_columns": schema.n_columns,
-        "names": schema.names,
-        "categories": _write_labels(schema.categories),
-        "ranked": list(schema.ranked.items()),
-        "times": None if schema.times is None else list(schema.times.items()),
-        "label_types": list(schema.label_types.items()),
-        "levels": _write_labels(schema.levels),
-        "layout": schema.layout,
-        "offset": schema.offset,
-        **{part: {name: _write_array(values) for name, values in getattr(model, part).items()} for part in _PER_ROUND},
-        "trees": [_write_tree(tree, schema) for tree in model.trees],
-    } | ({"stages": _write_stages(model.stages)} if model.stages else {})
+    return (
+        {
+            "loss": model.loss_name,
+            "link": model.link,
+            "intercept": _write_array(np.atleast_1d(model.intercept)),
+            "best_iteration": model.best_iteration,
+            "n_columns": schema.n_columns,
+            "names": schema.names,
+            "categories": _write_labels(schema.categories),
+            "ranked": list(schema.ranked.items()),
+            "times": None if schema.times is None else list(schema.times.items()),
+            "label_types": list(schema.label_types.items()),
+            "levels": _write_labels(schema.levels),
+            "layout": schema.layout,
+            "offset": schema.offset,
+            **{
+                part: {name: _write_array(values) for name, values in getattr(model, part).items()}
+                for part in _PER_ROUND
+            },
+            "trees": [_write_tree(tree, schema) for tree in model.trees],
+        }
+        | ({"stages": _write_stages(model.stages)} if model.stages else {})
+        | ({"chosen": model.chosen} if model.chosen else {})
+    )
 
 
 def require_known(version: Any) -> None:
@@ -87,6 +94,7 @@ def read_model(body: Mapping[str, Any], version: int) -> Contents:
         best_iteration=body["best_iteration"],
         loss_name=str(body["loss"]),
         stages=_read_stages(body["stages"]) if "stages" in body else None,
+        chosen=dict(body.get("chosen", {})),
         **per_round,
     )
 

@@ -38,6 +38,8 @@ class Model(Contents):
         `"train_loss"` and `"eval_loss"` are weighted means, taken after the round.
     best_iteration : int or None
         With early stopping, the index of the best round, which is the last one that is used.
+    chosen : dict
+        The settings that `n_estimators="auto"` chose. Adding them to the same call repeats the final fit.
     """
 
     def predict(self, X: TableLike, *, raw: bool = False, offset: Offset = None, n_rounds: int | None = None) -> Array:
@@ -171,6 +173,7 @@ class Model(Contents):
             for name in ("train_loss", "eval_loss")
             if used and name in self.history
         ]
+        parts += [f"chosen={self.chosen}"] if self.chosen else []
         return f"Model({', '.join(parts)})"
 
     def __getstate__(self) -> dict[str, Any]:

@@ -54,7 +54,7 @@ class TreeBuilder:
         self._sizes = Scale(np.zeros((n_outputs, N_TOTALS)), *np.zeros((2, n_outputs)))
         for limit in ("max_depth", "max_leaves"):
             policy[limit] = min(getattr(settings, limit) or UNLIMITED, UNLIMITED)
-        for name in ("gamma", "reg_alpha", "colsample_bytree", "colsample_bynode"):
+        for name in ("gamma", "reg_alpha", "colsample_bytree", "colsample_bynode", "random_splits"):
             policy[name] = getattr(settings, name)
         policy["pre_stopping"], policy["inherits"] = (
             settings.pruning == "pre",
@@ -63,7 +63,9 @@ class TreeBuilder:
         policy["ridge_rows"], policy["ridge"] = ridge(settings, backend.n_rows, inherits)
         policy["child_rows"], policy["child"] = least_cover(settings, backend.n_rows)
         interactions = read_interactions(settings.interaction_constraints, schema)
+        self.bias_factors = np.ones(len(bins.n_bins))
         shared = {"sizes": self._sizes, "monotone": self.monotone, "interactions": interactions}
+        shared["bias_factors"] = self.bias_factors
         self._workspaces = [_Workspace(part, bins, n_values, policy.copy(), shared) for part in backend.divide()]
 
     def grow(
@@ -142,6 +144,7 @@ class _Workspace:
             open=np.zeros(capacity, np.int64),
             in_tree=np.zeros(len(bins.n_bins), bool),
             allowed=np.zeros((2 * self._backend.n_lanes, len(bins.n_bins)), bool),
+            drawn_cuts=np.zeros((2 * self._backend.n_lanes, len(bins.n_bins))),
         )
         self._finished = FinishedTree(
             nodes=np.zeros(capacity, NODE),

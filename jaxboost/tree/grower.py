@@ -21,7 +21,7 @@ from jaxboost.backends.cpu.native.instructions import signed
 from jaxboost.backends.cpu.native.jit import inline, subroutine
 from jaxboost.tree.formulas import leaf_value
 from jaxboost.tree.growth import GRADIENTS, HESSIANS, HIGHEST, LEFT, LOWEST, NONE, UNLIMITED, WHOLE, Growth, node_limits
-from jaxboost.tree.sampling import scramble, thin
+from jaxboost.tree.sampling import scramble, thin, uniform
 from jaxboost.tree.splits import NEARLY
 from jaxboost.tree.units import choose_units
 
@@ -173,3 +173,7 @@ def _allow_columns(growth: Growth, node: Any) -> None:
                 allowed[column] |= together[column] and in_tree[column]
     if growth.policy[0].colsample_bynode < 1:
         thin(allowed, growth.policy[0].colsample_bynode, node.seed)
+    if growth.policy[0].random_splits:
+        is_random = uniform(node.seed, -5) < growth.policy[0].random_splits
+        for column in range(len(allowed)):
+            growth.drawn_cuts[node.slot, column] = is_random * uniform(node.seed, len(allowed) + column)

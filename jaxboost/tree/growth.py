@@ -38,6 +38,7 @@ POLICY = np.dtype(
         ("reg_alpha", np.float64),
         ("colsample_bytree", np.float64),
         ("colsample_bynode", np.float64),
+        ("random_splits", np.float64),
         ("ridge_rows", np.float64),  # these four as in regularisation.Amount
         ("ridge", np.float64),
         ("child_rows", np.float64),
@@ -81,6 +82,7 @@ class Growth(NamedTuple):
     sizes: Scale  # of every output of the round
     monotone: Array  # (n_columns,) of -1, 0, 1
     interactions: Array  # (n_sets, n_columns): the sets of columns that may share a path
+    bias_factors: Array  # (n_columns,): how many times a column of categories must repay its selection bias
     state: Array  # STATE, (1,): the policy in this tree's units
     outputs: Array  # OUTPUT, (K,)
     tally: Array  # TALLY, (1,)
@@ -91,6 +93,7 @@ class Growth(NamedTuple):
     open: Array  # (capacity,): a stack of nodes whose split is known but not yet part of the tree
     in_tree: Array  # (n_columns,): the columns drawn for the tree
     allowed: Array  # (2 * n_lanes, n_columns): those that each slot's node may split on
+    drawn_cuts: Array  # like `allowed`: the share of the node's H at which a numeric column must be cut, or 0 for any
 
 
 @inline

@@ -22,6 +22,12 @@ def scramble(seed: Any, index: Any) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
+@inline
+def uniform(seed: Any, index: Any) -> float:
+    """The same, as a number in [0, 1)."""
+    return np.int64(scramble(seed, index) >> np.uint64(11)) * 2.0**-53
+
+
 @subroutine
 def thin(chosen: Array, kept: float, seed: Any) -> None:
     """Clear random entries of a boolean array until the share `kept` of them, and at least one, remain."""
@@ -31,8 +37,7 @@ def thin(chosen: Array, kept: float, seed: Any) -> None:
     wanted = max(1, int(kept * available + 0.5))
     for index in range(len(chosen)):
         if chosen[index]:
-            draw = np.int64(scramble(seed, index) >> np.uint64(11)) * 2.0**-53
-            keep = bool(draw * available < wanted)
+            keep = bool(uniform(seed, index) * available < wanted)
             chosen[index] = keep
             wanted -= keep
             available -= 1

@@ -148,7 +148,7 @@ def with_bad_row(values, bad):
         ({"eval_set": (X_val, y_val), "offset": y}, "eval_set needs one"),
         ({"eval_set": (X_val, y_val), "eval_metric": "rsme"}, "Did you mean 'rmse'"),
         ({"init_model": "model.json"}, "jb.load"),
-        ({"groups": np.arange(400)}, "groups would be ignored"),
+        ({"groups": np.arange(400), "n_estimators": 5}, "groups would be ignored"),
     ],
 )
 def test_bad_input_is_named(arguments, message):

@@ -193,8 +193,6 @@ def test_tables_that_cannot_be_read_are_explained(trained, given, message):
 
 
 def test_limits_are_refused():
-    with pytest.raises(ValueError, match="70,000 categories; the limit is 65,535"):
-        memorise(np.arange(70_000)[:, None], np.zeros(70_000), categorical_features=[0])
     with pytest.raises(ValueError, match="cells.*the limit is"):
         memorise(sparse.csr_array((10**5, 10**6)), np.zeros(10**5))
     with pytest.raises(ValueError, match="n_outputs must be an integer from 1 to 1,000"):

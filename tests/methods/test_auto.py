@@ -61,7 +61,9 @@ def test_the_relative_ridge_pulls_each_node_towards_its_parent(strategy):
 def test_inherited_leaves_learn_a_smooth_signal_sooner():
     X, y = regression(6000)
     auto, newton = (
-        jb.train(half_squared, X[:1000], y[:1000], method=method, eval_set=(X[1000:], y[1000:])).history["eval_loss"]
+        jb.train(
+            half_squared, X[:1000], y[:1000], method=method, eval_set=(X[1000:], y[1000:]), n_estimators=100
+        ).history["eval_loss"]
         for method in ("auto", "newton")
     )
     assert auto[30] < newton[30]
@@ -69,7 +71,7 @@ def test_inherited_leaves_learn_a_smooth_signal_sooner():
 
 
 def test_a_kinked_loss_is_smoothed_in_few_passes(monkeypatch):
-    model, passes = count_passes(monkeypatch, jb.losses.quantile(0.9), *regression(2000))
+    model, passes = count_passes(monkeypatch, jb.losses.quantile(0.9), *regression(2000), n_estimators=100)
     assert passes < 900
     assert model.history["nonpositive_h"].min() == 1
     assert model.history["damping"].min() > 0
@@ -113,7 +115,7 @@ def test_a_kinked_loss_is_smoothed_in_few_passes(monkeypatch):
     ],
 )
 def test_defaults_reach_each_groups_minimiser(loss, groups, repeat, arguments, expected):
-    model = jb.train(loss, *two_groups(*groups, repeat), **arguments)
+    model = jb.train(loss, *two_groups(*groups, repeat), **{"n_estimators": 100} | arguments)
     np.testing.assert_allclose(model.predict([[0], [1]], raw=True), expected, atol=0.01 * np.ptp(expected))
     assert np.all(np.diff(model.history["train_loss"]) <= 0)
 
@@ -128,15 +130,15 @@ def test_rescaling_or_shifting_y_does_the_same_to_the_model(loss, factor, shift)
 
 def test_a_gradient_that_is_wrong_at_one_point_does_no_harm():
     X, y = classification()  # balanced, so the fit starts at f = 0
-    model = jb.train(lambda y, f: jnp.maximum(f, 0) - y * f + jnp.log1p(jnp.exp(-jnp.abs(f))), X, y)
-    assert model.history["train_loss"][-1] < 1.2 * jb.train(log_loss, X, y).history["train_loss"][-1]
+    model = jb.train(lambda y, f: jnp.maximum(f, 0) - y * f + jnp.log1p(jnp.exp(-jnp.abs(f))), X, y, n_estimators=100)
+    assert model.history["train_loss"][-1] < 1.2 * jb.train(log_loss, X, y, n_estimators=100).history["train_loss"][-1]
 
 
 @pytest.mark.parametrize("loss", [log_loss, jb.losses.logistic(), poisson])
 def test_a_single_class_gives_a_finite_model_and_says_so(loss):
     X, _ = regression()
     with pytest.warns(jb.FitWarning) as caught:
-        model = jb.train(loss, X, np.zeros(len(X)))
+        model = jb.train(loss, X, np.zeros(len(X)), n_estimators=100)
     assert "no finite minimiser" in str(caught[0].message)
     assert np.all((model.predict(X, raw=True) < -10) & (model.predict(X, raw=True) > -100))
 
@@ -151,14 +153,16 @@ def test_separable_rows_stay_finite_for_thousands_of_rounds(loss):
 
 def test_a_loss_without_slope_says_so():
     with pytest.warns(jb.FitWarning, match="stalled.*gradient is zero"):
-        jb.train(lambda y, f: jnp.where((f > 0) == (y > 0), 0.0, 1.0), *classification())
+        jb.train(lambda y, f: jnp.where((f > 0) == (y > 0), 0.0, 1.0), *classification(), n_estimators=100)
 
 
 def test_heavy_imbalance_is_learned(rng):
     X = rng.normal(size=(40_000, 5))
     chance = 1 / (1 + np.exp(9 - 2.5 * X[:, 0]))
     y = rng.random(len(X)) < chance
-    model = jb.train(log_loss, X[:20_000], y[:20_000], eval_set=(X[20_000:], y[20_000:]), early_stopping_rounds=20)
+    model = jb.train(
+        log_loss, X[:20_000], y[:20_000], eval_set=(X[20_000:], y[20_000:]), early_stopping_rounds=20, n_estimators=100
+    )
     constant = log_loss(y[20_000:], model.intercept).mean()
     assert model.history["eval_loss"].min() < 0.75 * constant
 
@@ -168,7 +172,7 @@ def test_heavy_imbalance_is_learned(rng):
 )
 def test_a_few_heavy_rows_do_not_stop_the_rest_from_being_learned(rng, heavy):
     (X, y), (X_test, y_test) = regression(1500), regression(seed=1)
-    model = jb.train(half_squared, X, y, sample_weight=heavy(rng))
+    model = jb.train(half_squared, X, y, sample_weight=heavy(rng), n_estimators=100)
     assert np.mean((model.predict(X_test) - y_test) ** 2) < 0.3 * y_test.var()
 
 
@@ -189,7 +193,7 @@ def test_a_loss_whose_best_constant_saturates_starts_at_zero():
         return 1 - 2 * (y @ p) / (y.sum() + p.sum())
 
     X, y = classification()
-    model = jb.train(jb.Loss(soft_dice, scope="batch"), X, y)
+    model = jb.train(jb.Loss(soft_dice, scope="batch"), X, y, n_estimators=100)
     assert model.intercept == 0
     assert np.mean((model.predict(X) > 0) == y) > 0.85
 
@@ -218,7 +222,7 @@ def test_the_exponential_loss_reaches_its_true_minimum(rate):
 def test_a_fit_that_ends_behind_its_constant_says_so(rng):
     X, y = rng.normal(size=(600, 5)), rng.normal(size=600)
     with pytest.warns(jb.FitWarning, match="behind its own constant.*early_stopping_rounds"):
-        jb.train(half_squared, X[:300], y[:300], eval_set=(X[300:], y[300:]))
+        jb.train(half_squared, X[:300], y[:300], eval_set=(X[300:], y[300:]), n_estimators=100)
 
 
 def test_a_fit_that_freezes_says_so():
@@ -226,7 +230,7 @@ def test_a_fit_that_freezes_says_so():
         return jnp.where(abs(f) < 1e-3, half_squared(y, f), jnp.nan)
 
     with pytest.warns(jb.FitWarning, match="stalled"):
-        jb.train(walled, *regression(), intercept=0)
+        jb.train(walled, *regression(), intercept=0, n_estimators=100)
 
 
 def test_a_fit_that_resumes_on_another_loss_measures_it_afresh():

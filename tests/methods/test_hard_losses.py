@@ -10,6 +10,7 @@ from jax.scipy.special import gammaln
 
 import jaxboost as jb
 
+PLAIN = {"n_estimators": 100}
 STOPPING = {"n_estimators": 1000, "early_stopping_rounds": 30}
 
 
@@ -45,13 +46,15 @@ def pinball(y, f, level):
 def test_no_group_is_starved(rng, loss, draw, levels, stops_early, tolerance):
     group = np.repeat(np.arange(len(levels)), 300)
     rows, held_out = ((group[:, None], draw(rng, np.take(levels, group))) for _ in range(2))
-    model = jb.train(loss, *rows, **STOPPING | {"eval_set": held_out} if stops_early else {})
+    model = jb.train(loss, *rows, **STOPPING | {"eval_set": held_out} if stops_early else PLAIN)
     np.testing.assert_allclose(np.median(model.predict(held_out[0]).reshape(-1, 300), axis=1), levels, **tolerance)
 
 
 def test_a_bounded_loss_takes_bounded_steps(rng):
     X = rng.normal(size=(2000, 5))
-    model = jb.train(lambda y, f: sigmoid(-y * f), X, np.sign(X[:, 0] + X[:, 1] + rng.normal(size=2000)))
+    model = jb.train(
+        lambda y, f: sigmoid(-y * f), X, np.sign(X[:, 0] + X[:, 1] + rng.normal(size=2000)), n_estimators=100
+    )
     assert abs(model.predict(X, n_rounds=1)).max() < 2
     assert abs(model.predict(X)).max() < 100
     assert (np.diff(model.history["train_loss"][::10]) < 0).all()
@@ -60,7 +63,7 @@ def test_a_bounded_loss_takes_bounded_steps(rng):
 @pytest.mark.parametrize("n_positive", [100, 473, 700, 749, 750, 751, 1500, 2900])
 def test_a_saturating_cost_separates_the_classes(n_positive):
     y = 1.0 * (np.arange(3000) < n_positive)
-    model = jb.train(lambda y, f: 3 * y * sigmoid(-f) + (1 - y) * sigmoid(f), y[:, None], y)
+    model = jb.train(lambda y, f: 3 * y * sigmoid(-f) + (1 - y) * sigmoid(f), y[:, None], y, n_estimators=100)
     assert np.array_equal(model.predict(y[:, None]) > 0, y > 0)
 
 
@@ -69,7 +72,9 @@ def test_a_shape_does_not_overfit(rng, stops_early):
     X = rng.normal(size=(7000, 5))
     y = rng.gamma(20, np.exp(0.6 * X[:, 0]) / 20)
     loss = jb.Loss(lambda y, f: gamma(y, f[1], f[1] - f[0]), n_outputs=2)
-    model = jb.train(loss, X[:1000], y[:1000], eval_set=(X[1000:2000], y[1000:2000]), **STOPPING if stops_early else {})
+    model = jb.train(
+        loss, X[:1000], y[:1000], eval_set=(X[1000:2000], y[1000:2000]), **STOPPING if stops_early else PLAIN
+    )
     truth = np.column_stack([0.6 * X[2000:, 0], np.full(5000, np.log(20))])
     assert jb.mean_loss(loss, y[2000:], model.predict(X[2000:])) < jb.mean_loss(loss, y[2000:], truth) + 0.2
     assert model.history["eval_loss"][: model.best_iteration].max() < 1
@@ -113,7 +118,7 @@ def test_a_quantile_of_mostly_zeros_is_level_with_lightgbm(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(13_000, 5))
     y = (rng.random(len(X)) < 1 / (1 + np.exp(3.4 - 1.8 * X[:, 0]))) * rng.gamma(2, np.exp(0.3 * X[:, 1]))
-    ours = jb.train(jb.losses.quantile(0.9), X[:3000], y[:3000])
+    ours = jb.train(jb.losses.quantile(0.9), X[:3000], y[:3000], n_estimators=100)
     options = {"objective": "quantile", "alpha": 0.9, "max_depth": 6, "num_leaves": 64, "verbose": -1, "num_threads": 1}
     theirs = lightgbm.train(options, lightgbm.Dataset(X[:3000], y[:3000]))
     ours, theirs = (pinball(y[3000:], each.predict(X[3000:]), 0.9).mean() for each in (ours, theirs))
@@ -123,7 +128,9 @@ def test_a_quantile_of_mostly_zeros_is_level_with_lightgbm(seed):
 def test_the_level_may_be_a_monotone_column(rng):
     X, level = rng.normal(size=(9000, 3)), rng.uniform(0.02, 0.98, 9000)
     y, table = 2 * X[:, 0] + rng.normal(size=9000), np.column_stack([level, X])
-    model = jb.train(pinball, table[:6000], y[:6000], data={"level": level[:6000]}, monotone_constraints={0: 1})
+    model = jb.train(
+        pinball, table[:6000], y[:6000], data={"level": level[:6000]}, monotone_constraints={0: 1}, n_estimators=100
+    )
     for asked in (0.25, 0.75):
         table[:, 0] = asked
         assert np.mean(y[6000:] < model.predict(table[6000:])) == pytest.approx(asked, abs=0.05)
@@ -140,7 +147,7 @@ def test_lambdarank_may_be_written_with_ranks(rng):
 
     X = rng.normal(size=(3000, 5))
     y = np.digitize(X[:, 0] + X[:, 1] ** 2 / 2 + 0.5 * rng.normal(size=3000), [0, 1, 2])
-    model = jb.train(jb.Loss(lambdarank, scope="group"), X, y, groups=np.arange(3000) // 15)
+    model = jb.train(jb.Loss(lambdarank, scope="group"), X, y, groups=np.arange(3000) // 15, n_estimators=100)
     ndcg = jax.vmap(lambda y, f: (2**y - 1) @ discounts(f) / ((2**y - 1) @ discounts(y)))
     assert ndcg(y.reshape(-1, 15), model.predict(X).reshape(-1, 15)).mean() > 0.9
 
@@ -151,7 +158,7 @@ def test_a_correlation_is_fitted_or_refused(seed):
     X = rng.normal(size=(500 + 37 * seed, 3))
     y = X[:, 0] + 0.3 * rng.normal(size=len(X)) + seed
     try:
-        model = jb.train(jb.Loss(lambda y, f: -jnp.corrcoef(y, f)[0, 1], scope="batch"), X, y)
+        model = jb.train(jb.Loss(lambda y, f: -jnp.corrcoef(y, f)[0, 1], scope="batch"), X, y, n_estimators=100)
     except jb.FitError as error:
         assert "not finite" in str(error)
     else:
@@ -166,6 +173,6 @@ def test_a_straight_through_rounding_does_as_well_as_newton(rng, scale):
     X = rng.normal(size=(2000, 4))
     y = np.round(scale * (X[:, 0] + np.sin(2 * X[:, 1]) + 0.3 * rng.normal(size=2000)))
     rows = {"X": X[:1500], "y": y[:1500], "eval_set": (X[1500:], y[1500:])}
-    auto, newton = (jb.train(rounded, **rows, method=method).history for method in ("auto", "newton"))
+    auto, newton = (jb.train(rounded, **rows, **PLAIN, method=method).history for method in ("auto", "newton"))
     assert auto["eval_loss"][-1] < 1.05 * newton["eval_loss"][-1]
     assert auto["step_share"][:50].all()

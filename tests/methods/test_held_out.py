@@ -56,7 +56,7 @@ def test_a_calibration_mends_the_cover_of_a_quantile():
 def test_a_calibration_within_the_noise_is_dropped():
     def already_best(fit):
         point = fit.at(fit.start + fit.tree(fit.at(fit.start), reg_lambda=0))
-        assert point.calibrated(fit.start) is point.ensemble
+        assert not np.any(point.calibration(fit.start))
         yield point.ensemble
 
     assert jb.train(half_squared, X, Y, eval_set=(X, Y), method=already_best, n_estimators=1).n_rounds == 1
@@ -108,11 +108,24 @@ def test_outputs_that_overlap_are_solved_together(rng):
     assert together.history["eval_loss"].min() < 0.9 * apart.history["eval_loss"].min()
 
 
-def test_a_rehearsal_needs_early_stopping_and_leaves_no_trace():
+def test_a_rehearsal_leaves_no_trace():
     def rehearsed(fit):
         fit.rehearse(jb.methods.dart, 5)
         yield from jb.methods.newton(fit)
 
     assert_same_model(stopped(half_squared, Y, method=rehearsed), stopped(half_squared, Y, method="newton"))
-    with pytest.raises(jb.FitError, match="early_stopping_rounds"):
-        jb.train(half_squared, X, Y, method=rehearsed)
+
+
+def test_a_rehearsal_without_held_out_rows_gives_its_last_round():
+    def rehearsed(fit):
+        yield fit.rehearse(jb.methods.newton, 5)[0]
+
+    at_once, newton = jb.train(half_squared, X, Y, method=rehearsed), jb.train(half_squared, X, Y, method="newton")
+    np.testing.assert_allclose(at_once.predict(X), newton.predict(X, n_rounds=5), atol=1e-12)
+
+
+def test_curvature_that_only_held_out_rows_show_is_added():
+    model = stopped(jb.losses.exponential(), LABELS, early_stopping_rounds=40)
+    held_out, training = (model.history[name][38] for name in ("eval_loss", "train_loss"))  # here h is the loss
+    assert model.history["damping"][39] == pytest.approx(held_out - training)
+    assert not stopped(jb.losses.exponential(), LABELS, early_stopping_rounds=None).history["damping"][:40].any()

@@ -6,7 +6,8 @@ import numpy as np
 
 import jaxboost as jb
 from jaxboost.arrays import Array
-from jaxboost.methods.auto.row_model import concavity, damped, survey
+from jaxboost.methods.auto.row_model import concavity, damped, humbled, joint_concavity, survey
+from jaxboost.methods.auto.steering import excess_h
 
 FAR = 1000.0  # typical steps: a row that asks for more is flat
 NOTABLE = 0.2  # a share of Σ|g| on flat rows that calls for smoothing, or of h added that calls for damping
@@ -14,7 +15,7 @@ WIDE = 14.0  # the largest radius in longest leaves, and the largest width in ty
 GROWTH = 1.3  # by which the radius and the width change in a round
 _STARVED = 0.01  # of the mean h: only a typical h below this lightens a smooth loss's ridge
 _RIDGE_H = 2.0  # the most that the ridge counts for a row, in typical h
-_ONE_WAY = 0.6  # of mean |g|: a larger mean g comes from rows that share a kink, and is no guide
+_ONE_WAY = 0.6  # of mean |g|: a larger mean g may come from rows that share a kink, and is no guide
 _SURVEYS = (4, 16, 32), (2, 4, 8, 16)  # rounds, on a well-behaved loss and on any other; the last recurs
 
 
@@ -49,7 +50,7 @@ class QuadraticModel:
             G, H = (np.bincount(trees.output, sums) for sums in (trees.G, trees.H))
             excess = G - point.mean_g * fit.total_weight * fit.settings.subsample
             is_known = (state["width"] * H > 0) & (abs(point.mean_g) < _ONE_WAY * point.mean_abs_g)
-            change = np.divide(excess, state["width"] * H, out=-state["bias"], where=is_known)
+            change = np.divide(excess, state["width"] * H, out=np.zeros(len(H)), where=is_known)
             state["bias"] = np.minimum(np.maximum(state["bias"] + change, -1), 1)
         elif (more or fit.settings.hessian == "full") and fit.loss.n_outputs > 1:
             return trees.with_values(point.solve(trees))
@@ -61,9 +62,13 @@ class QuadraticModel:
         return trees.with_values(-G / (H + point.reg_lambda[trees.output] + np.finfo(float).tiny))
 
     def is_concave(self, point: jb.Point) -> bool:
-        """Whether the loss curves downwards in some output."""
-        lost = point.map(concavity, typical_step(point), *self.width).total() / self._fit.total_weight
-        return bool((lost > point.mean_abs_g / FAR).any())
+        """Whether the loss curves downwards in some output, or in several together."""
+        length, notable = typical_step(point), point.mean_abs_g * self._fit.total_weight / FAR
+        if (point.map(concavity, length, *self.width).total() > notable).any():
+            return True
+        return (
+            len(length) > 1 and not self._is_coupled and point.map(joint_concavity, length).total() > notable @ length
+        )
 
     def is_constant(self, point: jb.Point) -> Array:
         """Which outputs still have the mean h that they started with, as those of a quadratic loss do."""
@@ -89,8 +94,9 @@ class QuadraticModel:
         if index in (rounds := _SURVEYS[any(state["uneven"].tolist())]) or (index and index % rounds[-1] == 0):
             self.survey(point)
         if (is_sound := point.has_sound_h) and not any(state["damped"].tolist()):
-            self.damping = 0.0
-            return point
+            excess = excess_h(self._fit, point)
+            self.damping = excess * point.mean_h.item(0) if excess > NOTABLE else 0.0
+            return point.map(humbled, np.array(self.damping)) if self.damping else point
         radius = np.where(state["damped"] if is_sound else True, state["radius"], np.inf)
         self.damping = sum((point.mean_abs_g / radius).tolist()) / len(radius)
         return point.map(damped, radius, *self._corrections(point), *self.width)

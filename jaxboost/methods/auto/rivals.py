@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain, islice
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,28 +15,50 @@ from jaxboost.methods.auto.trust_region import Round, TrustRegion
 
 Rival = Callable[[jb.Fit], Iterator[Round]]
 
-_REHEARSED, _WARM_UP = 100, 300  # rounds
+_REHEARSED = 100  # rounds
+_TIE = 0.003  # of the held-out gain. Within it, a rival beats the plain start, which has had more room to overfit
 
 
 def auto(fit: jb.Fit) -> Iterator[Round]:
     """Boost any loss, with nothing to tune."""
+    if "warm_up" in (known := fit.settings.steering or {}) or "jointly" in known:
+        return _trust_region(fit, known.get("jointly", False), _warm_up(fit, known.get("warm_up", 0)))
     if not (fit.stops_early and fit.round == 0 and (rivals := dict(_rivals(fit)))):
         return _trust_region(fit)
-    rivals, n_rounds = {_trust_region: 0} | rivals, _REHEARSED + max(rivals.values())
-    return min(rivals, key=lambda rival: _held_out_value(fit, rival, n_rounds - rivals[rival]))(fit)
+    n_rounds, at_start = _REHEARSED + max(rivals.values()), _held_out_value(fit, _trust_region, 0)
+    values = {rival: _held_out_value(fit, rival, n_rounds - head_start) for rival, head_start in rivals.items()}
+    plain = _held_out_value(fit, _trust_region, n_rounds)
+    values[_trust_region] = plain + _TIE * np.nan_to_num(abs(at_start - plain), posinf=0)
+    return min(values, key=values.__getitem__)(fit)
 
 
 def _trust_region(fit: jb.Fit, jointly: bool = False, warm: jb.Ensemble | None = None) -> Iterator[Round]:
     """The rounds of one rival. A `warm` start is the first."""
-    # A calibration would break a limit on the leaves, or move an intercept that the user has chosen.
-    if fit.settings.max_delta_step is None and isinstance(fit.settings.intercept, str):
-        fit.finish = lambda point: point.calibrated(fit.start)
+    known = fit.settings.steering or {}
+    start = warm or fit.start
+    noted: dict[str, Any] = {"warm_up": len(warm.terms)} if warm else {}
+    if fit.settings.allows_calibration:
+        fit.finish = lambda point: _calibrated(fit, point.ensemble, *point.calibration(fit.start))
     if warm and fit.finish and fit.loss.n_outputs > 1:  # the other outputs have yet to follow
-        warm = fit.finish(fit.at(warm))
-    region = TrustRegion(fit, warm or fit.start, jointly)
+        stretch, shift = (
+            fit.at(warm).calibration(fit.start) if fit.stops_early else known.get("warm_calibration", (0, 0))
+        )
+        start, noted = _calibrated(fit, warm, stretch, shift), noted | {"warm_stretch": stretch, "warm_shift": shift}
+    rounds = TrustRegion(fit, start, jointly).rounds(start)
+    fit.state |= {name: np.full(fit.loss.n_outputs, value, float) for name, value in noted.items()}
     if warm:
-        yield warm, {"nonpositive_h": fit.at(warm).nonpositive_h, "damping": 0.0, "searched": True, "step_share": 1.0}
-    yield from region.rounds(warm or fit.start)
+        record = {"nonpositive_h": fit.at(start).nonpositive_h, "damping": 0.0, "searched": True, "step_share": 1.0}
+        rounds = chain([(start, record)], rounds)
+    if "calibration" in known:
+        yield from islice(rounds, fit.settings.n_estimators - 1)
+        f, record = next(rounds)
+        calibrated = _calibrated(fit, f, *known["calibration"])
+        yield calibrated if fit.at(calibrated).is_finite else f, record
+    yield from rounds
+
+
+def _calibrated(fit: jb.Fit, f: jb.Ensemble, stretch: Any, shift: Any) -> jb.Ensemble:
+    return f + (f - fit.start) * stretch + shift if np.any(stretch) or np.any(shift) else f
 
 
 def _rivals(fit: jb.Fit) -> Iterator[tuple[Rival, int]]:
@@ -45,17 +69,24 @@ def _rivals(fit: jb.Fit) -> Iterator[tuple[Rival, int]]:
     if can_solve and point.attempt(trees, 0.5).loss < point.attempt(trees, 1).loss:  # the outputs do one job twice
         yield partial(_trust_region, jointly=True), 0
     has_one_label = point.map(lambda row: row.y.size).max() == 1
-    if has_one_label and (model.is_concave(point) or model.is_concave(fit.at(fit.start + trees))):
-        with suppress(jb.FitError):
-            convex = _convex_loss(loss, point)
-            warm, _ = fit.rehearse(lambda fit: TrustRegion(fit, fit.start).rounds(fit.start), _WARM_UP, convex)
-            if fit.at(warm).is_finite:
-                yield partial(_trust_region, warm=warm), len(warm.terms)
+    is_concave = has_one_label and (model.is_concave(point) or model.is_concave(fit.at(fit.start + trees)))
+    if is_concave and (warm := _warm_up(fit, fit.settings.n_estimators)):
+        yield partial(_trust_region, warm=warm), len(warm.terms)
+
+
+def _warm_up(fit: jb.Fit, n_rounds: int) -> jb.Ensemble | None:
+    """Rounds of a convex loss, unless there are none or the true loss is not finite after them."""
+    with suppress(jb.FitError):
+        if n_rounds:
+            convex = _convex_loss(fit.loss, fit.at(fit.start))
+            warm, _ = fit.rehearse(lambda fit: TrustRegion(fit, fit.start).rounds(fit.start), n_rounds, convex)
+            return warm if fit.at(warm).is_finite else None
+    return None
 
 
 def _held_out_value(fit: jb.Fit, rival: Rival, n_rounds: int) -> float:
     with suppress(jb.FitError):
-        return fit.rehearse(rival, n_rounds)[1]
+        return fit.rehearse(rival, min(n_rounds, fit.settings.n_estimators))[1]
     return np.inf
 
 

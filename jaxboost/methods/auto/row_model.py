@@ -28,6 +28,12 @@ def damped(
     return g, h + abs(g) / radius
 
 
+def humbled(row: jb.Row, excess: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """g and h where new rows curve more than these do. A row that is fitted much more surely than they counts less."""
+    excess = excess * row.weight
+    return row.g * row.h / (row.h + excess), row.h + 2 * excess
+
+
 def smoothed(row: jb.Row, width: jax.Array) -> tuple[jax.Array, jax.Array]:
     """g and h of the loss averaged over f ± width. An output of zero width keeps its own."""
     signs, at = _orthogonal_signs(len(width)), jax.value_and_grad(lambda f: row.loss(f.reshape(row.f.shape)))
@@ -51,6 +57,13 @@ def concavity(row: jb.Row, length: jax.Array, *width: jax.Array) -> jax.Array:
     for move in (side * each for each in width for side in (1, -1)):
         lost -= jnp.minimum(jnp.sign(move) * (jax.grad(row.loss)(row.f + move.reshape(row.f.shape)) - row.g), 0)
     return jnp.nan_to_num(lost)
+
+
+def joint_concavity(row: jb.Row, length: jax.Array) -> jax.Array:
+    """How much of its slope the row loses along moves of all outputs at once, as a mean with its scale does."""
+    moves = _orthogonal_signs(len(length))[:4] * length / 8
+    changes = jax.vmap(jax.grad(row.loss))(row.f + moves) - row.g
+    return jnp.nan_to_num(-jnp.minimum((changes * moves).sum(axis=1), 0)).sum()
 
 
 @lru_cache

@@ -8,8 +8,8 @@ import numpy as np
 import jaxboost as jb
 from jaxboost.arrays import Array
 from jaxboost.methods.auto.model import FAR, GROWTH, NOTABLE, WIDE, QuadraticModel, typical_step
-from jaxboost.methods.auto.pace import pace
 from jaxboost.methods.auto.row_model import smoothed
+from jaxboost.methods.auto.steering import pace
 
 Round = tuple[jb.Ensemble, dict[str, float]]
 
@@ -68,6 +68,8 @@ class TrustRegion:
         """Let the radius follow the model's success, and the width the size of the leaves."""
         state, radius, width = self._fit.state, self._fit.state["radius"], self._fit.state["width"]
         wanted = np.maximum(radius, WIDE * trees.longest) if is_trusted else np.maximum(radius / GROWTH, 1e-150)
+        if self.model.width and not has_failed:  # smoothing breaks its promises, and a shorter step would not cure that
+            wanted = np.maximum(wanted, 2 * trees.longest)
         state["radius"] = np.minimum(wanted, GROWTH * radius)
         if self.model.width:
             leaf = np.sqrt(trees.expansion[1] / (np.bincount(trees.output, trees.H) + np.finfo(float).tiny))
@@ -75,6 +77,7 @@ class TrustRegion:
             most = 0 if has_failed else WIDE if self._fit.settings.monotone_constraints is None else 1
             wanted = np.minimum(np.bincount(trees.output), most) * leaf
             state["width"] = np.minimum(np.maximum(wanted, width / GROWTH), width * GROWTH)
+            state["radius"] = np.maximum(state["radius"], state["width"])
 
     def _is_exact(self, point: jb.Point, trees: jb.Trees) -> bool:
         """Whether the loss is its own quadratic model, and so needs no radius."""

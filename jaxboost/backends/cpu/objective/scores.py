@@ -26,6 +26,7 @@ class Scores:
         self.form: Form = (RowForm if loss.scope == "row" else CoupledForm)(loss, targets, n_threads)
         self.params = loss.initial_params()
         self.n_outputs, self.n_rows = scores.shape
+        self.weights = np.broadcast_to(1.0 if targets.weights is None else targets.weights, self.n_rows)
         self.total_weight = float(self.n_rows if targets.weights is None else targets.weights.sum())
         self._scores = aligned_zeros(len(self.form.chunks), self.n_outputs, self.form.chunk_size)
         self.set_scores(scores)

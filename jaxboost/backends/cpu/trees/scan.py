@@ -11,6 +11,7 @@ from jaxboost.backends.cpu.trees.categories import sort_categories
 from jaxboost.backends.cpu.trees.gain_bound import GainBound, any_outside, gain_bound_below
 from jaxboost.backends.cpu.trees.layout import Layout
 from jaxboost.backends.cpu.trees.workspace import Scratch
+from jaxboost.settings import MAX_BINS
 from jaxboost.tree.formulas import LEAST_CURVATURE, Limits, split_gain
 from jaxboost.tree.growth import LEFT, Growth, node_limits
 from jaxboost.tree.splits import CUT_BITS, obeys, rank_of, record_split, rounding_error, selection_bias
@@ -35,12 +36,16 @@ def scan_column(
 ) -> None:
     """Replace the candidate `best` if this column has a better split."""
     start, stop = layout.starts[column], layout.starts[column + 1]
-    n_cells, n_passes, handicap = (stop - start) // 2, 1, 0.0
+    n_cells, n_passes, handicap, first, most_cuts = (stop - start) // 2, 1, 0.0, 0, MAX_BINS
     if layout.categorical[column]:
         n_cells = sort_categories(growth, histogram, start, layout.n_bins[column], scratch)
-        histogram, start, handicap = scratch.floats[3:], 0, selection_bias(growth.state[0].noise_gain, n_cells)
-    elif not _same_cells(histogram, start, -1):
-        n_passes = 2
+        histogram, start = scratch.floats[3:], 0
+        handicap = selection_bias(growth.state[0].noise_gain * growth.bias_factors[column], n_cells)
+    else:
+        n_passes += not _same_cells(histogram, start, -1)
+        drawn = growth.drawn_cuts[growth.nodes[node].slot, column]
+        if drawn > 0:  # cut on either side of the bin that it hits
+            first, most_cuts = max(_n_cells_below(histogram[0][start:stop], drawn) - 1, 0), 2
     min_cover, direction = growth.state[0].min_cover, growth.monotone[column]
     for attempt in range(n_passes):
         missing_left = attempt == 0
@@ -48,6 +53,7 @@ def scan_column(
         n_cuts = (
             n_cells if missing_left and layout.n_bins[column] > _FEW_BINS else min(layout.n_bins[column] - 1, n_cells)
         )
+        n_cuts = min(n_cuts - first, most_cuts)
         key, cover, least_gain = 0, 0.0, handicap
         for output in range(len(histogram)):  # only the last one's key has seen the whole gain
             cells, own, limits = histogram[output][start:], growth.outputs[output], node_limits(growth, node, output)
@@ -56,6 +62,7 @@ def scan_column(
             least_gain += rounding_error(G, H, own.reg_lambda, limits)
             scan = _Scan(G, H, own.reg_lambda, own.cover_per_h, min_cover, cover, least_gain, handicap)
             moved = (0.0, 0.0) if missing_left else (cells[0], cells[1])
+            cells = cells[2 * first :]
             is_free = not direction and limits == (0.0, -np.inf, np.inf)
             extras = direction, output > 0, scratch.floats[0], scratch.floats[1]
             if is_free and len(histogram) == 1:
@@ -65,8 +72,16 @@ def scan_column(
             else:
                 key = _best_cut(cells, n_cuts, moved, scan, limits, extras)
         if key & ~CUT_BITS > best.rank:
-            best.rank, best.cut = key & ~CUT_BITS, ~key & CUT_BITS
+            best.rank, best.cut = key & ~CUT_BITS, first + (~key & CUT_BITS)
             best.column, best.missing_left = column, missing_left
+
+
+@inline
+def _n_cells_below(cells: Array, share: float) -> int:
+    count, limit = 0, share * cells[len(cells) - 1]
+    for cell in range(len(cells) // 2):
+        count += cells[np.uint64(2 * cell + 1)] < limit
+    return count
 
 
 class _Scan(NamedTuple):

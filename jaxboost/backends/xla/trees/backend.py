@@ -102,9 +102,9 @@ class XlaBackend:
         scanned = growth.nodes.take(nodes, mode="clip")
         is_wanted = scanned["wanted"] & (nodes != _NOWHERE)
         allowed = self._pad_columns(growth.allowed[scanned["slot"]] & is_wanted[:, None])
+        own = allowed, self._pad_columns(growth.drawn_cuts[scanned["slot"]]), growth.bounds.take(nodes, 0, mode="clip")
         with own_jax_settings():
-            bounds = growth.bounds.take(nodes, axis=0, mode="clip")
-            self._kept, found = scan_jobs(self._kept, summed, jobs, allowed, bounds, self._rules())
+            self._kept, found = scan_jobs(self._kept, summed, jobs, own, self._rules())
         fields, sums, orders = jax.device_get(found)
         candidates = np.empty(len(nodes), CANDIDATE)
         for name, values in fields.items():
@@ -115,8 +115,8 @@ class XlaBackend:
     def _rules(self) -> Rules:
         growth, bins = self._growth, self._bins
         state, outputs = _fields(growth.state[0]), _fields(growth.outputs)
-        n_bins, monotone = self._pad_columns(bins.n_bins), self._pad_columns(growth.monotone)
-        return Rules(state, outputs, n_bins, monotone, np.flatnonzero(bins.categorical))
+        n_bins, monotone, bias_factors = map(self._pad_columns, (bins.n_bins, growth.monotone, growth.bias_factors))
+        return Rules(state, outputs, n_bins, monotone, bias_factors, np.flatnonzero(bins.categorical))
 
     def _splits(self, nodes: Array, right_bins: Array) -> rows.Splits:
         n_nodes, padded = self._growth.tally[0]["n_nodes"], np.zeros(self._n_nodes, nodes.dtype)

@@ -19,23 +19,25 @@ class Rules(NamedTuple):
     outputs: dict[str, Any]  # and of `Growth.outputs`
     n_bins: Any  # (n_columns,)
     monotone: Any  # (n_columns,)
+    bias_factors: Any  # (n_columns,)
     categorical: Any  # the numbers of those columns
 
 
 @partial(jit, donate_argnums=0)
-def scan_jobs(kept: jax.Array, summed: jax.Array, jobs: jax.Array, allowed: Any, bounds: Any, rules: Rules) -> Any:
+def scan_jobs(kept: jax.Array, summed: jax.Array, jobs: jax.Array, own: tuple[Any, ...], rules: Rules) -> Any:
     """Scan each job's summed node and its sibling. Returns `kept` with their histograms, and their best splits.
 
     `kept` holds the histograms of the first nodes, by number. `jobs`, shape (3, n_jobs), holds
-    the summed nodes, their siblings and their parents. `allowed` and `bounds` follow the first two.
+    the summed nodes, their siblings and their parents. `own` has the `allowed`, `drawn_cuts` and `bounds`
+    of the first two.
     """
     summed = summed.swapaxes(0, 1)
     histograms, nodes = jnp.concatenate([summed, kept.at[jobs[2]].get(mode="clip") - summed]), jobs[:2].ravel()
-    found = jax.vmap(partial(_best_split, rules))(histograms, allowed, bounds)
+    found = jax.vmap(partial(_best_split, rules))(histograms, *own)
     return kept.at[nodes].set(histograms, mode="drop"), found
 
 
-def _best_split(rules: Rules, histogram: jax.Array, allowed: jax.Array, bounds: jax.Array) -> Any:
+def _best_split(rules: Rules, histogram: jax.Array, allowed: jax.Array, drawn: jax.Array, bounds: jax.Array) -> Any:
     """The fields of a `CANDIDATE`; the sums of the node and of its left side; and the order of the cells."""
     cuts, is_present = jnp.arange(histogram.shape[1]), histogram.any(axis=(2, 3))
     orders, n_present = jnp.broadcast_to(cuts, is_present.shape), jnp.zeros(len(histogram), int)
@@ -45,10 +47,13 @@ def _best_split(rules: Rules, histogram: jax.Array, allowed: jax.Array, bounds: 
         histogram = jnp.take_along_axis(histogram, orders[:, :, None, None], axis=1)
     running = histogram.cumsum(axis=1)
     lefts = jnp.stack([running, running - histogram[:, :1]], axis=1)  # with the missing values, and without
-    ranks = jax.vmap(partial(_rank_cuts, rules, bounds))(lefts, rules.monotone, n_present)
+    ranks = jax.vmap(partial(_rank_cuts, rules, bounds))(lefts, rules.monotone, rules.bias_factors, n_present)
     # Cutting after the last bin would mirror the cut after the missing bin.
     may_go_right = (is_present[:, 0] & (n_present == 0))[:, None] & (cuts < rules.n_bins[:, None] - 1)
-    ranks = jnp.where(allowed[:, None, None], ranks.at[:, 1].multiply(may_go_right), 0)
+    n_below = (running[:, :, 0, 1] < drawn[:, None] * running[:, -1:, 0, 1]).sum(axis=1, keepdims=True)
+    first = jnp.maximum(n_below - 1, 0)
+    is_offered = ((drawn == 0) | (n_present > 0))[:, None] | (cuts == first) | (cuts == first + 1)
+    ranks = jnp.where((allowed[:, None] & is_offered)[:, None], ranks.at[:, 1].multiply(may_go_right), 0)
 
     column, side, cut = jnp.unravel_index(ranks.argmax(), ranks.shape)
     next_present = jnp.where(is_present[column] & (cuts > cut), cuts, rules.n_bins[column] - 1).min()
@@ -65,13 +70,15 @@ def _best_split(rules: Rules, histogram: jax.Array, allowed: jax.Array, bounds: 
     return candidate, sums, orders[column, : len(cuts) * bool(len(rules.categorical))]
 
 
-def _rank_cuts(rules: Rules, bounds: jax.Array, lefts: jax.Array, direction: jax.Array, n_present: jax.Array) -> Any:
+def _rank_cuts(
+    rules: Rules, bounds: jax.Array, lefts: jax.Array, direction: Any, bias_factor: Any, n_present: Any
+) -> Any:
     """Rank one column's candidates, given their left sides, shape (2, n_cells, K, 2). A bad one gets 0."""
     state, outputs = rules.state, rules.outputs
     H_left, H = lefts[..., 1], lefts[0, -1, :, 1]
     node = lefts[0, -1, :, 0], H, outputs["reg_lambda"], (state["reg_alpha"], bounds[:, LOWEST], bounds[:, HIGHEST])
     gain = split_gain(lefts[..., 0], H_left, *node).sum(axis=-1)
-    handicap = selection_bias(state["noise_gain"], n_present)
+    handicap = selection_bias(state["noise_gain"] * bias_factor, n_present)
     covers = (jnp.stack([H_left, H - H_left]) * outputs["cover_per_h"]).sum(axis=-1)
     is_valid = (gain > handicap + rounding_error(*node).sum()) & (covers.min(axis=0) >= state["min_cover"])
     is_valid &= (direction == 0) | obeys(direction, lefts[..., 0], H_left, *node).all(axis=-1)
