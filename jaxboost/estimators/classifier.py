@@ -133,8 +133,8 @@ class JaxBoostClassifier(BoostingClassifier):
         "balanced" gives each class the same total weight.
     offset : str or list, optional
         The column of X that holds the offset, which then passes through pipelines and folds.
-    early_stopping_rounds, eval_metric
-        As in `jb.train`. Without an `eval_set`, `validation_fraction` of the rows is held out.
+    early_stopping_rounds, eval_metric, cv
+        As in `jb.train`. To stop early without an `eval_set`, `validation_fraction` of the rows is held out.
     **settings
         See docs/settings.md.
 

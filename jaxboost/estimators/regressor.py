@@ -24,8 +24,8 @@ class JaxBoostRegressor(RegressorMixin, BoostingEstimator):
         By default squared error, summed over the columns of y.
     offset : str or list, optional
         The column of X that holds the offset, which then passes through pipelines and folds.
-    early_stopping_rounds, eval_metric
-        As in `jb.train`. Without an `eval_set`, `validation_fraction` of the rows is held out.
+    early_stopping_rounds, eval_metric, cv
+        As in `jb.train`. To stop early without an `eval_set`, `validation_fraction` of the rows is held out.
     **settings
         See docs/settings.md.
 

@@ -82,7 +82,8 @@ class Model(Contents):
                     find_leaves(self.forest.tree(number), codes, leaves, n_threads)
                     outputs = self.trees[number].outputs
                     scores[outputs] += (added[outputs, None] * stages.values[number])[:, leaves]
-            yield self._finish(scores.copy(), raw, index)
+            is_last = self.stages and index == self._rounds_used(None)  # then it equals `predict` to the last bit
+            yield self._finish(self.raw_scores(table, offset, index) if is_last else scores.copy(), raw, index)
 
     def apply(self, X: TableLike, *, n_rounds: int | None = None) -> Array:
         """Return each row's leaf in each tree, shape (n_rows, n_trees), as in `trees_table`."""

@@ -80,7 +80,9 @@ def test_a_bad_row_is_named():
     X, y = regression(1000)
     y[777] = 50.0
     with pytest.raises(jb.FitError, match=r"row 777, where y = 50\.0 .*1 rows in all"):
-        jb.train(lambda y, f: (y - f) ** 2 + jnp.sqrt(jnp.abs((y - 50) * (f + 99))), X, y, backend="jax")
+        jb.train(
+            lambda y, f: (y - f) ** 2 + jnp.sqrt(jnp.abs((y - 50) * (f + 99))), X, y, backend="jax", n_estimators=100
+        )
 
 
 @pytest.mark.parametrize(
@@ -106,7 +108,7 @@ def test_a_mesh_of_any_shape_reaches_an_estimator():
     )
     assert np.array_equal(pickle.loads(pickle.dumps(on_mesh)).predict(X), on_mesh.predict(X))
     with pytest.raises(ValueError, match="would ignore mesh"):
-        jb.train(half_squared, X, y, backend="cpu", mesh=mesh)
+        jb.train(half_squared, X, y, backend="cpu", mesh=mesh, n_estimators=100)
 
 
 def test_a_mesh_that_the_caller_has_set_changes_nothing(backend):
@@ -160,4 +162,4 @@ def test_jax_without_a_cpu_is_refused_by_name(monkeypatch):
 
     monkeypatch.setattr(jax, "local_devices", local_devices)
     with pytest.raises(ValueError, match="JAX_PLATFORMS.*Add cpu"):
-        jb.train(lambda y, f: jnp.cos(y - f) + 0.123, [[0], [1]], [0, 1])
+        jb.train(lambda y, f: jnp.cos(y - f) + 0.123, [[0], [1]], [0, 1], n_estimators=100)

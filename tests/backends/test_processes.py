@@ -26,7 +26,7 @@ def run(script, **options):
 
 def test_a_model_predicts_without_its_loss_or_jax(tmp_path):
     X, y = regression()
-    model = jb.train(jb.Loss(lambda y, f: (y - f) ** 4, link="logit"), X, y)
+    model = jb.train(jb.Loss(lambda y, f: (y - f) ** 4, link="logit"), X, y, n_estimators=100)
     model.save(tmp_path / "model.json")
     joblib.dump((model, X, model.predict(X)), tmp_path / "model.pickle")
     script = """

@@ -2,6 +2,7 @@
 
 import pickle
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -140,3 +141,11 @@ def test_ctrl_c_while_choosing_leaves_a_model():
     with pytest.raises(jb.Interrupted) as caught:
         jb.train(half_squared, X, Y, learning_rate=rate)
     assert np.mean((caught.value.model.predict(X_NEW) - Y_NEW) ** 2) < 0.3 * Y_NEW.var()
+
+
+def test_the_devices_choose_the_same():
+    on_cpu, on_device = (
+        jb.train(half_squared, X[:100], Y[:100], max_depth=1, learning_rate=0.5, **place)
+        for place in ({}, {"mesh": jax.sharding.Mesh(jax.devices()[:1], "x")})
+    )
+    np.testing.assert_allclose(on_device.predict(X), on_cpu.predict(X), atol=1e-6)

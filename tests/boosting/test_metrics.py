@@ -167,7 +167,9 @@ RARE = y > 3, y_val > 3
 )
 def test_a_metrics_direction_is_measured(loss, labels, metric, pick):
     held_out = X_val, labels[1]
-    model = jb.train(loss, X, labels[0], eval_set=held_out, eval_metric=metric, early_stopping_rounds=20)
+    model = jb.train(
+        loss, X, labels[0], eval_set=held_out, eval_metric=metric, early_stopping_rounds=20, n_estimators=100
+    )
     assert 0 < model.best_iteration == pick(model.history["eval_metric"])
 
 
@@ -218,10 +220,13 @@ def test_a_row_that_leaves_the_support_does_not_end_the_fit(outside):
     rows, at = jb.Dataset(X, y, data={"limit": np.full(400, 99.0)}), y_val.argmax()
     held_out = jb.Dataset(X_val, y_val, data={"limit": np.where(np.arange(400) == at, 1.0, 99.0)})
     with pytest.warns(jb.FitWarning, match=f"NaN or infinite in round.*row {at} of eval_set"):
-        model = jb.train(bounded, rows, eval_set=held_out, early_stopping_rounds=5)
+        model = jb.train(bounded, rows, eval_set=held_out, early_stopping_rounds=5, n_estimators=100)
     others = np.delete(X_val, at, axis=0), np.delete(y_val, at)
     assert not np.isfinite(model.history["eval_loss"][20:]).any()
-    assert model.best_iteration == jb.train(half_squared, X, y, eval_set=others, early_stopping_rounds=5).best_iteration
+    assert (
+        model.best_iteration
+        == jb.train(half_squared, X, y, eval_set=others, early_stopping_rounds=5, n_estimators=100).best_iteration
+    )
 
 
 def test_a_metric_that_turns_nan_is_never_taken_for_the_end_of_progress():

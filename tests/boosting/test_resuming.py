@@ -33,7 +33,7 @@ def test_many_new_labels_leave_the_earlier_trees_as_they_were(rng):
     labels, effects = rng.integers(600, size=5000), rng.normal(size=600)
     table, is_old = pd.DataFrame({"c": labels.astype(str), "x": rng.normal(size=5000)}), labels % 60 == 0
     first = jb.train(half_squared, table[is_old], effects[labels[is_old]], n_estimators=5)
-    both = jb.train(half_squared, table, effects[labels], init_model=first)
+    both = jb.train(half_squared, table, effects[labels], init_model=first, n_estimators=100)
     assert np.array_equal(both.predict(table, n_rounds=5), first.predict(table))
     assert np.mean(half_squared(effects[labels], both.predict(table))) == pytest.approx(both.history["train_loss"][-1])
     assert both.history["train_loss"][-1] < 0.1
@@ -42,7 +42,7 @@ def test_many_new_labels_leave_the_earlier_trees_as_they_were(rng):
 def test_another_link_is_refused():
     model = jb.train(jb.losses.poisson(), X, np.exp(y), n_estimators=3)
     with pytest.raises(ValueError, match="link='log' but the loss has link='identity'"):
-        jb.train(half_squared, X, np.exp(y), init_model=model)
+        jb.train(half_squared, X, np.exp(y), init_model=model, n_estimators=100)
     assert jb.train(jb.losses.gamma(), X, np.exp(y), init_model=model, n_estimators=1).n_rounds == 4
 
 

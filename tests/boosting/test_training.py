@@ -104,7 +104,7 @@ def test_ctrl_c_keeps_the_rounds_fitted():
             os.kill(os.getpid(), signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt) as caught:
-        jb.train(half_squared, X, y, callbacks=[press_ctrl_c])
+        jb.train(half_squared, X, y, callbacks=[press_ctrl_c], n_estimators=100)
     assert_same_model(caught.value.model, jb.train(half_squared, X, y, n_estimators=6))
 
 

@@ -89,5 +89,5 @@ def test_infinity_is_a_value_and_nan_is_not():
 def test_a_useless_column_gives_the_mean_and_says_so(value):
     X = np.full((4, 1), value)
     with pytest.warns(jb.FitWarning, match="No tree found a split"):
-        model = jb.train(half_squared, X, [0, 10, 20, 30])
+        model = jb.train(half_squared, X, [0, 10, 20, 30], n_estimators=100)
     np.testing.assert_allclose(model.predict(X), 15)

@@ -87,8 +87,10 @@ def test_rows_of_zero_weight_leave_no_trace():
     X, y = regression(100)
     frame = pd.DataFrame(X).assign(label=["wild"] * 10 + ["a", "b"] * 45)
     frame.iloc[:10, :5], y[:10] = 1e30, -1e200
-    weighted = jb.train(half_squared, frame, y, sample_weight=np.arange(100) >= 10, max_bin=16, subsample=0.8)
-    assert_same_model(weighted, jb.train(half_squared, frame[10:], y[10:], max_bin=16, subsample=0.8))
+    weighted = jb.train(
+        half_squared, frame, y, sample_weight=np.arange(100) >= 10, max_bin=16, subsample=0.8, n_estimators=100
+    )
+    assert_same_model(weighted, jb.train(half_squared, frame[10:], y[10:], max_bin=16, subsample=0.8, n_estimators=100))
 
 
 def test_columns_are_matched_by_name():
@@ -120,7 +122,9 @@ def test_a_column_of_many_meaningless_labels_does_little_harm(rng):
     frame = pd.DataFrame(X).assign(noise=rng.integers(1000, size=6000).astype(str))
     y += rng.normal(size=6000)
     plain, noisy = (
-        jb.train(half_squared, table[:3000], y[:3000], eval_set=(table[3000:], y[3000:])).history["eval_loss"][-1]
+        jb.train(half_squared, table[:3000], y[:3000], eval_set=(table[3000:], y[3000:]), n_estimators=100).history[
+            "eval_loss"
+        ][-1]
         for table in (X, frame)
     )
     assert noisy < 1.03 * plain
@@ -316,8 +320,8 @@ def test_a_dataset_whose_table_has_changed_is_refused(make):
     cells = table.data if sparse.issparse(table) else table.iloc if isinstance(table, pd.DataFrame) else table
     cells[399] = 10 * cells[399] if not isinstance(table, list) else [0] * 5
     for use in (
-        lambda: jb.train(half_squared, rows),
-        lambda: jb.train(half_squared, X, y, eval_set=rows),
+        lambda: jb.train(half_squared, rows, n_estimators=100),
+        lambda: jb.train(half_squared, X, y, eval_set=rows, n_estimators=100),
         lambda: rows.take(np.arange(9)),
     ):
         with pytest.raises(ValueError, match="X has changed.*new jb.Dataset"):
@@ -326,7 +330,10 @@ def test_a_dataset_whose_table_has_changed_is_refused(make):
 
 def test_a_copied_dataset_has_not_changed():
     X, y = regression()
-    assert jb.train(half_squared, copy.deepcopy(jb.Dataset(np.asfortranarray(X)[:99], y[:99]))).n_rounds == 100
+    assert (
+        jb.train(half_squared, copy.deepcopy(jb.Dataset(np.asfortranarray(X)[:99], y[:99])), n_estimators=100).n_rounds
+        == 100
+    )
 
 
 def test_large_whole_labels_are_matched_through_float32():
@@ -345,17 +352,17 @@ def test_a_column_added_to_a_frame_does_not_spoil_its_dataset():
 @pytest.mark.parametrize(
     "use",
     [
-        lambda X, y, shuffled: jb.train(half_squared, X, shuffled),
-        lambda X, y, shuffled: jb.train(half_squared, X.to_numpy(), y, sample_weight=shuffled),
-        lambda X, y, shuffled: jb.train(half_squared, X, y, eval_set=(X, shuffled)),
+        lambda X, y, shuffled: jb.train(half_squared, X, shuffled, n_estimators=100),
+        lambda X, y, shuffled: jb.train(half_squared, X.to_numpy(), y, sample_weight=shuffled, n_estimators=100),
+        lambda X, y, shuffled: jb.train(half_squared, X, y, eval_set=(X, shuffled), n_estimators=100),
         lambda X, y, shuffled: jb.Dataset(X, y, offset=shuffled),
         lambda X, y, shuffled: jb.Dataset(X, y, groups=shuffled),
         lambda X, y, shuffled: jb.Dataset(X, y, data=shuffled.to_frame("z")),
         lambda X, y, shuffled: jb.fit_tree(X, shuffled, y),
         lambda X, y, shuffled: jb.mean_loss(half_squared, y, shuffled),
         lambda X, y, shuffled: memorise(X, y).predict(X, offset=shuffled),
-        lambda X, y, shuffled: jb.JaxBoostClassifier().fit(X, shuffled),
-        lambda X, y, shuffled: jb.JaxBoostClassifier().fit(X, y, eval_set=(X, shuffled)),
+        lambda X, y, shuffled: jb.JaxBoostClassifier(n_estimators=100).fit(X, shuffled),
+        lambda X, y, shuffled: jb.JaxBoostClassifier(n_estimators=100).fit(X, y, eval_set=(X, shuffled)),
         lambda X, y, shuffled: jb.AdaBoostClassifier().fit(X, shuffled),
         lambda X, y, shuffled: jb.JaxBoostRegressor(n_estimators=1).fit(X, y).score(X, shuffled),
     ],
@@ -384,7 +391,9 @@ def test_an_integer_name_wins_over_a_position(by_name, by_position):
         frame = pd.DataFrame(X.round(), columns=names)
         assert np.array_equal(jb.train(half_squared, frame, y, n_estimators=5, **chosen).predict(frame), expected)
     with pytest.raises(ValueError, match="holds 0, which is not the name"):
-        jb.train(half_squared, pd.DataFrame(X, columns=[1, 2, 3]), y, interaction_constraints=[[0], [1, 2]])
+        jb.train(
+            half_squared, pd.DataFrame(X, columns=[1, 2, 3]), y, interaction_constraints=[[0], [1, 2]], n_estimators=100
+        )
 
 
 def test_a_dataset_in_place_of_a_table_is_explained():

@@ -111,4 +111,4 @@ def test_a_hand_written_twin_gives_the_same_model():
 )
 def test_labels_outside_the_domain_are_named(loss, y, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        jb.train(loss, [[0], [1]], y)
+        jb.train(loss, [[0], [1]], y, n_estimators=100)

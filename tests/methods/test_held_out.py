@@ -80,6 +80,8 @@ def test_a_calibration_keeps_the_users_intercept_and_constraints():
         (jb.losses.hinge(), LABELS, False),
         (jb.losses.softmax(3), classification(1600, 3)[1], False),
         (jb.losses.cauchy(), Y, True),
+        (jb.losses.gaussian(), Y, True),
+        (jb.losses.multi_quantile([0.1, 0.9]), Y, False),
         (ramp, LABELS, True),
         (lambda y, f: sigmoid(-y * f), LABELS, True),
     ],

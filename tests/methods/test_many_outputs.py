@@ -65,12 +65,12 @@ def uneven_classes(n_classes, n_rows, decay):
     return (0.8 * rng.normal(size=(n_classes, 16))[y] + rng.normal(size=(n_rows, 16))).round(1), y
 
 
-@pytest.mark.parametrize(("n_classes", "decay"), [(8, 2.5), (12, 2), (40, 0)])
-def test_many_or_rare_classes_are_fitted_as_well_as_by_xgboost_with_no_search(monkeypatch, n_classes, decay):
+@pytest.mark.parametrize(("n_classes", "decay", "n_rounds"), [(8, 2.5, "auto"), (12, 2, "auto"), (40, 0, 90)])
+def test_many_or_rare_classes_are_fitted_as_well_as_by_xgboost_with_no_search(monkeypatch, n_classes, decay, n_rounds):
     monkeypatch.delattr(jb.Point, "minimise")
     X, y = uneven_classes(n_classes, 11_000, decay)
     train, held_out = (X[:6000], y[:6000]), (X[6000:], y[6000:])
-    ours = jb.train(jb.losses.softmax(n_classes), *train, eval_set=held_out, n_estimators=90)
+    ours = jb.train(jb.losses.softmax(n_classes), *train, eval_set=held_out, n_estimators=n_rounds)
     theirs = xgboost.train(
         {"objective": "multi:softprob", "num_class": n_classes, "learning_rate": 0.1, "nthread": 1},
         xgboost.DMatrix(*train),
@@ -80,7 +80,7 @@ def test_many_or_rare_classes_are_fitted_as_well_as_by_xgboost_with_no_search(mo
         verbose_eval=False,
     )
     assert ours.history["eval_loss"].min() < 1.03 * theirs.best_score
-    assert (np.diff(ours.history["train_loss"]) <= 0).all()
+    assert (np.diff(ours.history["train_loss"][:-1]) <= 0).all()  # the last round may be calibrated
 
 
 def test_a_resumed_fit_keeps_the_radius():

@@ -100,7 +100,7 @@ def test_values_on_a_threshold_keep_their_side(rng, tmp_path, dtype):
 
 def test_numbers_declared_categorical_are_their_own_codes(rng, tmp_path):
     X = rng.choice([2, 5, 9, np.nan], (200, 1))
-    model = jb.train(half_squared, X, np.isin(X[:, 0], [2, 9]), categorical_features=[0])
+    model = jb.train(half_squared, X, np.isin(X[:, 0], [2, 9]), categorical_features=[0], n_estimators=100)
     X = np.array([[0], [2], [5], [9], [40], [np.nan]])
     np.testing.assert_allclose(exported(model, tmp_path).inplace_predict(X), model.predict(X), atol=1e-4)
 

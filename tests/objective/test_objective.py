@@ -166,7 +166,7 @@ def test_an_unchanged_loss_compiles_nothing():
 )
 def test_faulty_losses_are_explained(loss, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        jb.train(loss, *regression())
+        jb.train(loss, *regression(), n_estimators=100)
 
 
 @pytest.mark.parametrize("method", ["auto", "newton", "mart"])
@@ -180,6 +180,7 @@ def test_one_nan_gradient_is_located(method):
             y,
             sample_weight=weights,
             method=method,
+            n_estimators=100,
         )
 
 
@@ -187,7 +188,9 @@ def test_one_nan_gradient_is_located(method):
 def test_a_later_nan_gradient_keeps_the_rounds_before_it(method):
     X, y = regression()
     with pytest.raises(jb.FitError, match=r"round \d+.*row \d+") as caught:
-        jb.train(lambda y, f: (y - f) ** 2 + 0 * jnp.sqrt(jnp.maximum(1.5 - f, 0)), X, y, method=method)
+        jb.train(
+            lambda y, f: (y - f) ** 2 + 0 * jnp.sqrt(jnp.maximum(1.5 - f, 0)), X, y, method=method, n_estimators=100
+        )
     assert caught.value.model.n_rounds > 2
 
 

@@ -78,7 +78,7 @@ def test_a_singular_hessian_stays_finite(method):
 
 def test_an_indefinite_hessian_still_descends():
     X, rows = CASES["gaussian"].sample()
-    losses = jb.train(jb.losses.gaussian(), X, **rows, hessian="full", **SHARED).history["train_loss"]
+    losses = jb.train(jb.losses.gaussian(), X, **rows, hessian="full", n_estimators=100, **SHARED).history["train_loss"]
     assert np.all(np.diff(losses) <= 0)
     assert losses[-1] < losses[0] - 0.5
 
@@ -136,7 +136,7 @@ def test_a_group_with_constant_y_keeps_a_positive_deviation(rng):
 
 def test_quantiles_do_not_cross_and_cover_their_share():
     (X, rows), levels = CASES["multi_quantile"].sample(40_000), [0.2, 0.25, 0.9]
-    quantiles = jb.train(jb.losses.multi_quantile(levels), X[:20_000], rows["y"][:20_000]).predict(X)
+    quantiles = jb.train(jb.losses.multi_quantile(levels), X[:20_000], rows["y"][:20_000], n_estimators=100).predict(X)
     assert np.all(np.diff(quantiles) >= 0)
     for covered in np.split(rows["y"][:, None] <= quantiles, 2):  # the training rows, and then new ones
         np.testing.assert_allclose(covered.mean(axis=0), levels, atol=0.04)
@@ -245,7 +245,7 @@ def test_a_strong_penalty_across_rows_descends_in_every_round(strength):
         return jnp.sum(jnp.logaddexp(0, f) - y * f) + strength * gap**2
 
     X, y = classification(1000)
-    model = jb.train(jb.Loss(fair, scope="batch", link="logit"), X, y, data={"member": X[:, 0] > 0})
+    model = jb.train(jb.Loss(fair, scope="batch", link="logit"), X, y, data={"member": X[:, 0] > 0}, n_estimators=100)
     assert np.all(np.diff(model.history["train_loss"]) < 0)
     p = model.predict(X)
     assert p[X[:, 0] > 0].mean() - p[X[:, 0] < 0].mean() < 600 / strength
@@ -289,7 +289,7 @@ def test_parameters_are_fitted_with_the_intercept():
 def test_a_dispersion_is_recovered(rng):
     X = rng.uniform(-1, 1, (20_000, 2))
     y = rng.negative_binomial(4, 4 / (4 + np.exp(2 + X[:, 0])))
-    model = jb.train(jb.losses.negative_binomial(), X, y, max_depth=2)
+    model = jb.train(jb.losses.negative_binomial(), X, y, max_depth=2, n_estimators=100)
     assert np.exp(model.params["log_dispersion"]) == pytest.approx(0.25, rel=0.1)
 
 
@@ -307,23 +307,27 @@ def test_a_group_loss_can_learn_parameters(rng):
     (X, y), groups = regression(), rng.integers(40, size=400)
     loss = jb.Loss(lambda y, f, slope, x: jnp.sum((y - f - slope * x) ** 2), scope="group", params={"slope": 0})
     x = rng.normal(size=400)
-    assert jb.train(loss, X, y + 3 * x, data={"x": x}, groups=groups).params["slope"] == pytest.approx(3, abs=0.1)
+    assert jb.train(loss, X, y + 3 * x, data={"x": x}, groups=groups, n_estimators=100).params[
+        "slope"
+    ] == pytest.approx(3, abs=0.1)
 
 
 @pytest.mark.parametrize("event", [[1, 2, 1], [1, -1, 1], [1, 0.5, 0]])
 @pytest.mark.parametrize("loss", [jb.losses.cox(), jb.losses.weibull_aft(), jb.losses.lognormal_aft()], ids=str)
 def test_an_event_must_be_zero_or_one(loss, event):
     with pytest.raises(ValueError, match=r"data\['event'\] must be 0 or 1.*row 1"):
-        jb.train(loss, [[0], [1], [2]], [1, 2, 3], data={"event": event})
+        jb.train(loss, [[0], [1], [2]], [1, 2, 3], data={"event": event}, n_estimators=100)
 
 
 def test_any_loss_may_state_its_columns_domains():
     loss, table = jb.Loss(claims, domains={"exposure": "positive"}), [[0], [1]]
     held_out = jb.Dataset(table, [1, 2], data={"exposure": [1, 0]})
     with pytest.raises(ValueError, match=r"eval_set's data\['exposure'\] must be positive.*row 1"):
-        jb.train(loss, table, [1, 2], data={"exposure": [1, 1]}, eval_set=held_out)
+        jb.train(loss, table, [1, 2], data={"exposure": [1, 1]}, eval_set=held_out, n_estimators=100)
     with pytest.raises(ValueError, match="Did you mean 'exposure'"):
-        jb.train(jb.Loss(claims, domains={"exposre": "positive"}), table, [1, 2], data={"exposure": [1, 1]})
+        jb.train(
+            jb.Loss(claims, domains={"exposre": "positive"}), table, [1, 2], data={"exposure": [1, 1]}, n_estimators=100
+        )
 
 
 @pytest.mark.parametrize(
@@ -336,7 +340,7 @@ def test_any_loss_may_state_its_columns_domains():
 )
 def test_a_forgotten_n_outputs_is_named(fn, scope, count):
     with pytest.raises(TypeError, match=f"n_outputs={count}"):
-        jb.train(jb.Loss(fn, scope=scope), *regression())
+        jb.train(jb.Loss(fn, scope=scope), *regression(), n_estimators=100)
 
 
 @jax.custom_vjp
