@@ -96,9 +96,7 @@ class Setup(NamedTuple):
         ensemble = boost(method, fit, validation, progress)
         if validation is None:
             return ensemble, np.nan
-        if not n_rounds:
-            validation.record(0, own.start.params)
-        return ensemble, float(np.nan_to_num(validation.stopping.best, nan=np.inf, posinf=np.inf))
+        return ensemble, np.inf if validation.trouble else validation.stopping.best
 
 
 def _suited(rows: Dataset, loss: Loss) -> Dataset:

@@ -16,7 +16,6 @@ from jaxboost.methods.auto.trust_region import Round, TrustRegion
 Rival = Callable[[jb.Fit], Iterator[Round]]
 
 _REHEARSED = 100  # rounds
-_TIE = 0.003  # of the held-out gain. Within it, a rival beats the plain start, which has had more room to overfit
 
 
 def auto(fit: jb.Fit) -> Iterator[Round]:
@@ -25,11 +24,8 @@ def auto(fit: jb.Fit) -> Iterator[Round]:
         return _trust_region(fit, known.get("jointly", False), _warm_up(fit, known.get("warm_up", 0)))
     if not (fit.stops_early and fit.round == 0 and (rivals := dict(_rivals(fit)))):
         return _trust_region(fit)
-    n_rounds, at_start = _REHEARSED + max(rivals.values()), _held_out_value(fit, _trust_region, 0)
-    values = {rival: _held_out_value(fit, rival, n_rounds - head_start) for rival, head_start in rivals.items()}
-    plain = _held_out_value(fit, _trust_region, n_rounds)
-    values[_trust_region] = plain + _TIE * np.nan_to_num(abs(at_start - plain), posinf=0)
-    return min(values, key=values.__getitem__)(fit)
+    rivals, n_rounds = rivals | {_trust_region: 0}, _REHEARSED + max(rivals.values())
+    return min(rivals, key=lambda rival: _held_out_value(fit, rival, n_rounds - rivals[rival]))(fit)
 
 
 def _trust_region(fit: jb.Fit, jointly: bool = False, warm: jb.Ensemble | None = None) -> Iterator[Round]:
