@@ -23,8 +23,8 @@ Choice = dict[str, Any]
 _FEWEST_ROWS = 20  # fewer cannot spare any
 _HELD_OUT_ROWS, _MOST_ROWS = 3000, 150_000  # enough to judge by, and to try settings on
 _N_FOLDS, _MOST_FOLDS = 5, 3  # of which only some are fitted
-_QUICK_RATE, _SLOWEST_RATE = 0.2, 0.04
-_FINAL_ROUNDS = 400  # the rate is lowered until the final fit takes about so many
+_QUICK_RATE, _SLOWEST_RATE = 0.2, 0.025
+_FINAL_ROUNDS = 800  # the rate is lowered until the final fit takes about so many
 _PATIENCE, _TRIAL, _LONGEST = 4.0, 16.0, 60.0  # lengths
 _LONG = 10.0  # a fit that improves for longer may gain from deeper trees
 _SHALLOW, _USUAL, _DEEP = 3, 6, 8
@@ -47,15 +47,9 @@ def own_folds(rows: Dataset, cv: Any, seed: int) -> list[Fold]:
 
 
 class Search:
-    """Tries a few values of the `free` settings. With no `folds`, the setup's own held-out rows serve.
+    """Tries a few values of the `free` settings. With no `folds`, the setup's own held-out rows serve."""
 
-    Attributes
-    ----------
-    leader : FoldFits
-        The best trial so far, or the first while it runs. It is set once that has begun.
-    """
-
-    leader: FoldFits
+    _leader: FoldFits  # the best trial so far, or the first while it runs
 
     def __init__(
         self, setup: Setup, folds: Sequence[Fold], free: Sequence[str], on_round: Callable[[Progress], object]
@@ -67,6 +61,11 @@ class Search:
         self._steering = dict(setup.settings.steering or {})
         self._tried: list[Choice] = []
         self._best: Choice = {}
+
+    @property
+    def progress(self) -> Progress | None:
+        """That of the best trial's first fold, once one has begun."""
+        return self._leader.folds[0].progress if self._tried else None
 
     def choose(self) -> Choice:
         """The settings of the final fit; or of a plain one, if the held-out rows can judge no round."""
@@ -93,12 +92,12 @@ class Search:
             [self._begin(split, choice) for split in self._splits], self._rounds(_PATIENCE), self._on_round
         )
         if not self._tried:
-            self.leader, self._best = trial, choice
+            self._leader, self._best = trial, choice
         self._tried.append(choice)
         trial.advance(self._rounds(_TRIAL))
-        if trial.stopping.best < self.leader.stopping.best:
-            self.leader, self._best = trial, choice
-        if self.leader.stopping.best_round is None:
+        if trial.stopping.best < self._leader.stopping.best:
+            self._leader, self._best = trial, choice
+        if self._leader.stopping.best_round is None:
             raise FitError("No round could be judged.")
 
     def _begin(self, split: Setup, choice: Choice) -> FoldFit:
@@ -118,7 +117,7 @@ class Search:
         return self._choice(n_rounds, slowing, steering)
 
     def _for_refit(self) -> Choice:
-        leader, setup = self.leader, self._setup
+        leader, setup = self._leader, self._setup
         leader.advance(self._rounds(_LONGEST))
         share = min(fmean(len(split.rows) for split in self._splits) / len(setup.rows) / (1 - 1 / _N_FOLDS), 1.0)
         # Many more rows than a fold has bear a longer fit, and so does one that was cut short.
@@ -139,8 +138,8 @@ class Search:
 
     def _best_length(self) -> float:
         """The leader's, with any warm-up."""
-        warm_up = fmean(fold.fit.state.get("warm_up", [0])[0] for fold in self.leader.folds)
-        return (self.leader.n_best_rounds + warm_up) * self._rate
+        warm_up = fmean(fold.fit.state.get("warm_up", [0])[0] for fold in self._leader.folds)
+        return (self._leader.n_best_rounds + warm_up) * self._rate
 
     def _rounds(self, length: float) -> int:
-        return math.ceil(length / min(max(self._rate, _SLOWEST_RATE / 2), _QUICK_RATE))
+        return math.ceil(length / min(max(self._rate, _SLOWEST_RATE), _QUICK_RATE))

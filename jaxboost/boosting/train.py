@@ -16,6 +16,7 @@ from jaxboost.boosting.bar import Bar, progress_bar
 from jaxboost.boosting.choosing import Search, own_folds
 from jaxboost.boosting.loop import Callback, boost
 from jaxboost.boosting.method import as_method
+from jaxboost.boosting.progress import Progress
 from jaxboost.boosting.setup import Setup
 from jaxboost.data.dataset import Dataset, as_dataset
 from jaxboost.data.folds import Fold
@@ -98,13 +99,14 @@ def train(
         setup = prepare(as_loss(loss), rows, given, cluster, validation, init_model, groups_make_folds=has_folds)
     with progress_bar(given.verbose) as bar:
         folds = own_folds(rows, cv, setup.seed) if has_folds else []
+        trial = None
         if folds or (chooses and not has_folds):
-            setup = _choose(setup.with_intercept(), folds, free, bar)
+            setup, trial = _choose(setup.with_intercept(), folds, free, bar)
         with cluster.in_contact():
             fit, watched, progress = setup.begin()
             constants_loss = np.inf if watched is None else fit.at(fit.start).held_out_loss
         bar.expect(setup.settings.n_estimators)
-        with _keeping(lambda: progress.model), cluster.in_contact():
+        with _keeping(lambda: (trial if trial and progress.round < 0 else progress).model), cluster.in_contact():
             boost(as_method(given.method), fit, watched, progress, [bar, *callbacks])
         if setup.start.chosen:
             bar.report(f"Chosen on held-out rows: {setup.start.chosen}")
@@ -115,11 +117,12 @@ def train(
 _ARGUMENTS = list(inspect.signature(train).parameters)
 
 
-def _choose(setup: Setup, folds: list[Fold], free: list[str], bar: Bar) -> Setup:
+def _choose(setup: Setup, folds: list[Fold], free: list[str], bar: Bar) -> tuple[Setup, Progress | None]:
+    """The final fit's setup, and the best trial, whose model stands in until that fit has a round."""
     search = Search(setup, folds, free, bar)
-    with _keeping(lambda: search.leader.folds[0].progress.model if hasattr(search, "leader") else setup.start):
+    with _keeping(lambda: search.progress.model if search.progress else setup.start):
         chosen = search.choose()
-    return setup.with_settings(**chosen)._replace(start=replace(setup.start, chosen=chosen))
+    return setup.with_settings(**chosen)._replace(start=replace(setup.start, chosen=chosen)), search.progress
 
 
 @contextmanager
