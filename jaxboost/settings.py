@@ -53,14 +53,16 @@ _MESH = Range("a jax.sharding.Mesh", lambda value: type(value).__name__ == "Mesh
 _AUTO = _one_of("auto")
 
 
-_STEERED = ("jointly", "warm_up", "warm_calibration", "pace", "excess_h", "calibration")
-_STEERING = Range(
-    "a dict as in model.chosen",
-    lambda value: (
-        isinstance(value, Mapping)
-        and all(name in _STEERED and _is_finite(np.multiply(part, 1)) for name, part in value.items())
-    ),
-)
+_STEERED = {"jointly": 0, "warm_up": 0, "warm_calibration": 2, "pace": 2, "excess_h": 2, "calibration": 2}  # axes
+
+
+def _is_steering(value: Any) -> bool:
+    return isinstance(value, Mapping) and all(
+        np.array(part, object).ndim == _STEERED.get(name)
+        and (isinstance(part, bool) or _is_finite(part))
+        and ("calibration" not in name or len(part) == 2)
+        for name, part in value.items()
+    )
 
 
 def _setting(default: Any, accepted: Range, meaning: str, is_chosen: bool = False) -> Any:
@@ -145,7 +147,7 @@ class Settings:
     )
     steering: Any = _setting(
         None,
-        _STEERING | _NONE,
+        Range("a dict as in model.chosen", _is_steering) | _NONE,
         "What held-out rows taught `auto`, to [repeat it](choosing.md#repeating-a-fit) without them.",
     )
     random_state: int | None = _setting(
@@ -173,6 +175,8 @@ class Settings:
             if not accepted.accepts(value):
                 words = (accepted | _AUTO if setting.metadata["is_chosen"] else accepted).words
                 raise ValueError(f"{setting.name} must be {words}, not {value!r}.")
+        if self.steering and self.method != "auto":
+            raise ValueError('steering would be ignored, since it is for method="auto". Leave it out.')
         if self.backend == "cpu" and self.mesh is not None:
             raise ValueError('backend="cpu" would ignore mesh. Use backend="jax".')
 

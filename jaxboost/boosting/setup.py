@@ -63,7 +63,9 @@ class Setup(NamedTuple):
         start = start_fit(self.start, objective, self.rows, self.needs_intercept)
         previous, first = ensembles = ensembles or ensembles_of(start, [])
         with cluster.together():
-            planter = Planter(place, self.table, start.schema, loss.n_outputs, self.settings, self.seed, first._ledger)
+            planter = Planter(
+                place, self.table, start.schema, loss.n_outputs, self.settings, self.seed, first._ledger, cluster
+            )
             scored = [ScoredRows(objective, self.rows, self.table.by_column, start)]
             if self.eval_set is not None:
                 held_out = HeldOut(*self.eval_set, loss, start, cluster)

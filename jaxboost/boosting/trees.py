@@ -11,6 +11,7 @@ from jaxboost.arrays import Array
 from jaxboost.backends.placement import Place
 from jaxboost.boosting.ensemble import Ensemble, Factor, Recipe, Term, read_factor, side_by_side
 from jaxboost.boosting.screening import CategoryScreen
+from jaxboost.cluster import Cluster
 from jaxboost.data.binning import BinnedTable
 from jaxboost.data.schema import Schema
 from jaxboost.errors import FitError, suggestion
@@ -19,6 +20,7 @@ from jaxboost.totals import ABS_G, ABS_H, Scale
 from jaxboost.tree.builder import Grown, TreeBuilder
 from jaxboost.tree.constraints import enforce_monotone, read_interactions, read_monotone
 from jaxboost.tree.growth import GRADIENTS, HESSIANS
+from jaxboost.tree.sampling import order_by_content
 from jaxboost.tree.summary import summarise
 
 _PER_TREE = (
@@ -39,6 +41,7 @@ class Planter:
         settings: Settings,
         seed: int,
         ledger: list[Term],
+        cluster: Cluster,
     ) -> None:
         self.settings, self.n_outputs, self.seed = settings, n_outputs, seed
         self.monotone = read_monotone(settings.monotone_constraints, schema)
@@ -55,7 +58,10 @@ class Planter:
             own = replace(settings, **dict(changes))
             if (n_values := own.values_per_leaf(n_outputs)) < settings.values_per_leaf(n_outputs):
                 raise FitError("A model of vector leaves cannot hold a tree for each output. Leave out multi_strategy.")
-            return TreeBuilder(place.tree_backend(table, n_values), table.bins, schema, n_values, own, seed, inherits)
+            draws_columns = own.random_splits or min(own.colsample_bytree, own.colsample_bynode) < 1
+            order = order_by_content(table.by_column, cluster) if draws_columns and own.method == "auto" else None
+            backend = place.tree_backend(table, n_values)
+            return TreeBuilder(backend, table.bins, schema, n_values, own, seed, inherits, order)
 
         self._builder_for, self._n_in_round = builder, 0
         self._latest: Splits | None = None

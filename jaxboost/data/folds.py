@@ -52,8 +52,10 @@ def _deal(rows: Dataset, turns: Array, seed: int | None) -> Array:
     """Deal `turns` to shuffled groups or rows. Where labels recur, as classes do, each gets its share of every turn."""
     y, groups = rows.targets.y, rows.targets.groups
     order = np.random.default_rng(seed).permutation(len(turns))
-    if groups is None and y.ndim == 1 and len(np.unique(y)) <= min(_MOST_CLASSES, len(y) / 2):
-        order = order[np.argsort(y[order], kind="stable")]
+    if groups is None and y.ndim == 1:
+        _, classes, counts = np.unique(y[order], return_inverse=True, return_counts=True)
+        if len(counts) <= min(_MOST_CLASSES, len(y) / 2):  # the rarest first, so that the first folds have them
+            order = order[np.lexsort((classes, counts[classes]))]
     dealt = np.empty_like(turns)
     dealt[order] = turns
     return dealt if groups is None else dealt[groups]

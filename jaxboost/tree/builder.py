@@ -46,6 +46,7 @@ class TreeBuilder:
         settings: Settings,
         seed: int,
         inherits: bool = False,
+        column_order: Array | None = None,
     ) -> None:
         self.backend, self.settings = backend, settings
         self.monotone = read_monotone(settings.monotone_constraints, schema)
@@ -66,6 +67,7 @@ class TreeBuilder:
         self.bias_factors = np.ones(len(bins.n_bins))
         shared = {"sizes": self._sizes, "monotone": self.monotone, "interactions": interactions}
         shared["bias_factors"] = self.bias_factors
+        shared["column_order"] = np.arange(len(bins.n_bins)) if column_order is None else column_order
         self._workspaces = [_Workspace(part, bins, n_values, policy.copy(), shared) for part in backend.divide()]
 
     def grow(

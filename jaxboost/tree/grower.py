@@ -35,7 +35,7 @@ def plant(growth: Growth) -> None:
     seed = policy.round_seed + np.uint64(1 + policy.tree)
     for column in range(len(growth.in_tree)):
         growth.in_tree[column] = True
-    thin(growth.in_tree, policy.colsample_bytree, seed)
+    thin(growth.in_tree, growth.column_order, policy.colsample_bytree, seed)
     for output in range(len(growth.outputs)):
         growth.bounds[0, output, LOWEST], growth.bounds[0, output, HIGHEST] = -policy.max_step, policy.max_step
     root = growth.nodes[0]
@@ -172,8 +172,8 @@ def _allow_columns(growth: Growth, node: Any) -> None:
             for column in range(len(allowed)):
                 allowed[column] |= together[column] and in_tree[column]
     if growth.policy[0].colsample_bynode < 1:
-        thin(allowed, growth.policy[0].colsample_bynode, node.seed)
+        thin(allowed, growth.column_order, growth.policy[0].colsample_bynode, node.seed)
     if growth.policy[0].random_splits:
         is_random = uniform(node.seed, -5) < growth.policy[0].random_splits
-        for column in range(len(allowed)):
-            growth.drawn_cuts[node.slot, column] = is_random * uniform(node.seed, len(allowed) + column)
+        for turn, column in enumerate(growth.column_order):
+            growth.drawn_cuts[node.slot, column] = is_random * uniform(node.seed, len(allowed) + turn)

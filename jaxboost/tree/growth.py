@@ -83,6 +83,7 @@ class Growth(NamedTuple):
     monotone: Array  # (n_columns,) of -1, 0, 1
     interactions: Array  # (n_sets, n_columns): the sets of columns that may share a path
     bias_factors: Array  # (n_columns,): how many times a column of categories must repay its selection bias
+    column_order: Array  # (n_columns,): in which they get their random numbers
     state: Array  # STATE, (1,): the policy in this tree's units
     outputs: Array  # OUTPUT, (K,)
     tally: Array  # TALLY, (1,)

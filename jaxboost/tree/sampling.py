@@ -1,6 +1,7 @@
 """Random rows and columns, drawn by hashing, so that no draw depends on the order of work."""
 
 import hashlib
+import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,10 @@ from jaxboost.arrays import Array
 from jaxboost.backends.cpu.native.instructions import signed
 from jaxboost.backends.cpu.native.jit import formula, inline, kernel, subroutine, where
 from jaxboost.backends.cpu.native.sharing import Team, part_of, share
+from jaxboost.cluster import Cluster
 
 _SWAPS = 5
+_SAMPLED_ROWS = 2**14
 
 
 @inline
@@ -29,18 +32,24 @@ def uniform(seed: Any, index: Any) -> float:
 
 
 @subroutine
-def thin(chosen: Array, kept: float, seed: Any) -> None:
+def thin(chosen: Array, order: Array, kept: float, seed: Any) -> None:
     """Clear random entries of a boolean array until the share `kept` of them, and at least one, remain."""
     available = 0
     for index in range(len(chosen)):
         available += chosen[index]
     wanted = max(1, int(kept * available + 0.5))
-    for index in range(len(chosen)):
+    for turn, index in enumerate(order):
         if chosen[index]:
-            keep = bool(uniform(seed, index) * available < wanted)
+            keep = bool(uniform(seed, turn) * available < wanted)
             chosen[index] = keep
             wanted -= keep
             available -= 1
+
+
+def order_by_content(by_column: Array, cluster: Cluster) -> Array:
+    """An order in which to draw for the columns that does not depend on where they stand in the table."""
+    sample = np.ascontiguousarray(cluster.sample(by_column.T, _SAMPLED_ROWS).T)
+    return np.argsort([zlib.crc32(column) for column in sample], kind="stable")
 
 
 class Bag(NamedTuple):

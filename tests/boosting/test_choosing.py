@@ -149,3 +149,18 @@ def test_the_devices_choose_the_same():
         for place in ({}, {"mesh": jax.sharding.Mesh(jax.devices()[:1], "x")})
     )
     np.testing.assert_allclose(on_device.predict(X), on_cpu.predict(X), atol=1e-6)
+
+
+def test_the_order_of_the_columns_does_not_matter():
+    given, reversed_ = (jb.train(half_squared, table, Y, max_depth=2).predict(table) for table in (X, X[:, ::-1]))
+    np.testing.assert_allclose(reversed_, given, atol=1e-9)
+
+
+def test_a_lone_positive_row_is_not_memorised():
+    assert jb.train(jb.losses.logistic(), X, np.arange(600) == 3).predict(X).max() < 0.1
+
+
+@pytest.mark.parametrize("steering", [{"pace": "fast"}, {"calibration": [[0], [1], [2]]}, {"excess_h": [1]}, {"x": 0}])
+def test_bad_steering_is_refused(steering):
+    with pytest.raises(ValueError, match="as in model.chosen"):
+        jb.train(half_squared, X, Y, n_estimators=5, steering=steering)
