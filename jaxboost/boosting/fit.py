@@ -132,7 +132,7 @@ class Fit:
         """Run a method from `start` in private. Another `loss` must have as many outputs.
 
         If the fit `stops_early`, so does this. It then returns its best ensemble, and that one's held-out loss or
-        metric, signed so that lower is better, and infinite if any round's was not finite. Otherwise it returns its
+        metric, signed so that lower is better, and infinite if it was not finite up to there. Otherwise it returns its
         last ensemble, and NaN.
         """
         return self._rehearse(method, n_rounds, loss)

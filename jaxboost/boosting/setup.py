@@ -98,7 +98,8 @@ class Setup(NamedTuple):
         ensemble = boost(method, fit, validation, progress)
         if validation is None:
             return ensemble, np.nan
-        return ensemble, np.inf if validation.trouble else validation.stopping.best
+        is_sound = validation.n_finite_rounds > (validation.stopping.best_round or 0)
+        return ensemble, validation.stopping.best if is_sound else np.inf
 
 
 def _suited(rows: Dataset, loss: Loss) -> Dataset:

@@ -27,6 +27,8 @@ class Validation:
         What to tell the user of the first value that was not finite.
     """
 
+    n_finite_rounds: float = math.inf  # before that value
+
     def __init__(self, held_out: HeldOut, training: Dataset, metric: Any, patience: int | None, start: Model) -> None:
         self.scores = scores = held_out.scores
         self._cluster = cluster = held_out.cluster
@@ -54,7 +56,7 @@ class Validation:
         if self._judge is not None:
             record["eval_metric"] = self._judge(self._cluster.join(scores.raw()), params)
         if not self.trouble and not all(map(math.isfinite, record.values())):
-            self.trouble = self._describe(index, record, self.losses)
+            self.trouble, self.n_finite_rounds = self._describe(index, record, self.losses), index
         self.value = self._sign * record.get("eval_metric", record["eval_loss"])
         if self._stops_early:
             self.stopping.follow(index, self.value, self.losses, is_their_mean=self._judge is None)
