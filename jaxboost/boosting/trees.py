@@ -116,6 +116,11 @@ class Splits:
         """A boolean for each output and node."""
         return side_by_side([tree.is_leaf[None] for tree in self.trees] * len(self.trees[0].values))
 
+    @property
+    def n_leaves(self) -> Array:
+        """For each output."""
+        return np.array([(len(tree.nodes) + 1) // 2 for tree in self.trees] * len(self.trees[0].values))
+
     @cached_property
     def sums(self) -> Array:
         """The builder's G and H, shape (2, n_outputs, n_nodes)."""
@@ -158,6 +163,16 @@ class Trees(Ensemble):
     def H(self) -> Array:
         """The same for h."""
         return self._splits.sums[HESSIANS][self._splits.is_leaf]
+
+    @property
+    def n_leaves(self) -> Array:
+        """How many leaves each output has, shape (n_outputs,)."""
+        return self._splits.n_leaves
+
+    @property
+    def totals(self) -> Array:
+        """Σ G and Σ H over each output's leaves, shape (2, n_outputs)."""
+        return self._splits.sums[:, :, 0].copy()
 
     @property
     def expansion(self) -> Array:

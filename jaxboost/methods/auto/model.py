@@ -33,25 +33,25 @@ class QuadraticModel:
     def grow(self, point: jb.Point, criterion: str = "gain") -> jb.Trees:
         """The round's trees."""
         fit, state, derivatives = self._fit, self._fit.state, self._derivatives(point)
-        is_uneven, typical_h = state["uneven"], None
+        is_uneven = state["uneven"]
+        typical_h: tuple[Array, ...] | None = None
         if any(is_uneven.tolist()):
-            is_uneven = np.where(self.is_constant(point), state["damped"], is_uneven)
-            typical_h = tuple(np.where(is_uneven, state[name], point.mean_h) for name in ("child_h", "ridge_h"))
+            typical_h = state["child_h"], state["ridge_h"]
+            if not all(state["damped"].tolist()):
+                is_uneven = np.where(self.is_constant(point), state["damped"], is_uneven)
+                typical_h = tuple(np.where(is_uneven, typical_h, point.mean_h))
         more = {"multi_strategy": "multi_output_tree"} if state["jointly"][0] else {}
         trees = fit.tree(
             derivatives, criterion=criterion, inherit=True, typical_h=typical_h, hessian="diagonal", **more
         )
-        if typical_h:  # few leaves have little noise for a ridge to hold back
-            is_small = np.bincount(trees.output) < WIDE
+        if typical_h and any((is_small := trees.n_leaves < WIDE).tolist()):  # too little noise for a ridge to hold back
             state["ridge_h"] = np.where(
                 is_small, np.minimum(state["ridge_h"], _RIDGE_H * state["child_h"]), state["ridge_h"]
             )
         if derivatives is not point and self.width:  # smoothing moves the minimum, so the next round moves it back
-            G, H = (np.bincount(trees.output, sums) for sums in (trees.G, trees.H))
-            excess = G - point.mean_g * fit.total_weight * fit.settings.subsample
-            is_known = (state["width"] * H > 0) & (abs(point.mean_g) < _ONE_WAY * point.mean_abs_g)
-            change = np.divide(excess, state["width"] * H, out=np.zeros(len(H)), where=is_known)
-            state["bias"] = np.minimum(np.maximum(state["bias"] + change, -1), 1)
+            drawn = fit.total_weight * fit.settings.subsample
+            by_output = np.array([state["bias"], state["width"], *trees.totals, point.mean_g, point.mean_abs_g]).T
+            state["bias"] = np.array([_corrected_bias(drawn, *own) for own in by_output.tolist()])
         elif (more or fit.settings.hessian == "full") and fit.loss.n_outputs > 1:
             return trees.with_values(point.solve(trees))
         return trees
@@ -97,7 +97,7 @@ class QuadraticModel:
             excess = excess_h(self._fit, point)
             self.damping = excess * point.mean_h.item(0) if excess > NOTABLE else 0.0
             return point.map(humbled, np.array(self.damping)) if self.damping else point
-        radius = np.where(state["damped"] if is_sound else True, state["radius"], np.inf)
+        radius = np.where(state["damped"], state["radius"], np.inf) if is_sound else state["radius"]
         self.damping = sum((point.mean_abs_g / radius).tolist()) / len(radius)
         return point.map(damped, radius, *self._corrections(point), *self.width)
 
@@ -112,6 +112,12 @@ class QuadraticModel:
         flat_g, h, gain, squared_step = (total / self._fit.total_weight for total in terms.total())
         typical = np.divide(gain, squared_step, out=h.copy(), where=squared_step > 0)
         return flat_g > NOTABLE * point.mean_abs_g, h, typical
+
+
+def _corrected_bias(weight: float, bias: float, width: float, G: float, H: float, g: float, abs_g: float) -> float:
+    """In widths, the shift at which the smoothed G would have equalled the loss's own, whose mean is `g`."""
+    is_known = width * H > 0 and abs(g) < _ONE_WAY * abs_g
+    return min(max(bias + (G - g * weight) / (width * H), -1), 1) if is_known else bias
 
 
 def typical_step(point: jb.Point) -> Array:

@@ -1,6 +1,7 @@
 """Trust-region boosting, after Nocedal and Wright (2006), "Numerical optimization", algorithm 4.1."""
 
 import math
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -72,10 +73,10 @@ class TrustRegion:
             wanted = np.maximum(wanted, 2 * trees.longest)
         state["radius"] = np.minimum(wanted, GROWTH * radius)
         if self.model.width:
-            leaf = np.sqrt(trees.expansion[1] / (np.bincount(trees.output, trees.H) + np.finfo(float).tiny))
+            leaf = np.sqrt(trees.expansion[1] / (trees.totals[1] + sys.float_info.min))
             # Smoothing trades noise for bias. Few leaves have little noise, and monotone trees cannot take a bias back.
             most = 0 if has_failed else WIDE if self._fit.settings.monotone_constraints is None else 1
-            wanted = np.minimum(np.bincount(trees.output), most) * leaf
+            wanted = np.minimum(trees.n_leaves, most) * leaf
             state["width"] = np.minimum(np.maximum(wanted, width / GROWTH), width * GROWTH)
             state["radius"] = np.maximum(state["radius"], state["width"])
 

@@ -28,9 +28,10 @@ class Node:
 
 
 class Bytecode(NamedTuple):
-    """Memory holds a vector for each constant and uniform number, and then registers, each for a block of rows."""
+    """Memory holds a vector for each number that all rows share, and then registers, each for a block of rows."""
 
     instructions: Array  # (n, 5): an operation's code, and the places of its result and operands
+    n_hoisted: int  # the first instructions, whose results all rows share
     constants: Array
     inputs: Array  # the places of the rows' numbers, or -1 for one that is not used
     outputs: Array  # the places of the results'
@@ -43,10 +44,10 @@ class Bytecode(NamedTuple):
 
         Both have shape (·, n_rows), and `n_rows` is a multiple of `N_LANES`.
         """
-        instructions, constants, inputs, outputs, n_floats, block, results = self
+        code, n_hoisted, constants, inputs, outputs, n_floats, block, results = self
         shared = np.concatenate([constants, *uniform], axis=None) if uniform else constants
         found = np.empty((len(outputs), scores.shape[1]))
-        _interpret(instructions, shared, inputs, outputs, n_floats, block, scores, columns, found, n_parts, team)
+        _interpret(code, n_hoisted, shared, inputs, outputs, n_floats, block, scores, columns, found, n_parts, team)
         return [found[own] if shape is None else found[own].reshape(shape) for own, shape in results]
 
 
@@ -57,9 +58,14 @@ def lay_out(nodes: Sequence[Node], results: Sequence[Array]) -> Bytecode:
     for node in reversed(nodes):
         for operand in node.operands if node in last_user else ():
             last_user.setdefault(operand, node)
-    steps = [node for node in nodes if node.operands and node in last_user]
+    varying = {node for node in nodes if node.name == "row"}
+    for node in nodes:
+        if not varying.isdisjoint(node.operands):
+            varying.add(node)
+    needed = [node for node in nodes if node.operands and node in last_user]
+    hoisted, steps = ([node for node in needed if (node in varying) == varies] for varies in (False, True))
     constants = [node for node in nodes if node.name == "constant" and node in last_user]
-    shared = [*constants, *(node for node in nodes if node.name == "uniform")]
+    shared = [*constants, *(node for node in nodes if node.name == "uniform"), *hoisted]
     inputs = [node for node in nodes if node.name == "row"]
 
     registers = _assign_registers([node for node in inputs if node in last_user], steps, last_user)
@@ -68,10 +74,11 @@ def lay_out(nodes: Sequence[Node], results: Sequence[Array]) -> Bytecode:
     first, stride = N_LANES * len(shared), block + LINE  # the odd line keeps registers out of each other's cache sets
     places = {node: N_LANES * index for index, node in enumerate(shared)}
     places |= {node: first + stride * register for node, register in registers.items()}
-    instructions = [[CODES[node.name], *map(places.get, (node, *node.operands)), 0, 0][:5] for node in steps]
+    instructions = [[CODES[node.name], *map(places.get, (node, *node.operands)), 0, 0][:5] for node in hoisted + steps]
     ends = pairwise(accumulate((result.size for result in results), initial=0))
     return Bytecode(
         np.array(instructions, np.int64).reshape(-1, 5),
+        len(hoisted),
         np.array([node.value for node in constants], np.float64),
         np.array([places.get(node, -1) for node in inputs], np.int64),
         np.array([places[node] for node in outputs], np.int64),
@@ -108,6 +115,7 @@ def evaluate(name: str, values: Sequence[Any]) -> float:
 @allocating_kernel
 def _interpret(
     instructions: Array,
+    n_hoisted: int,
     shared: Array,
     inputs: Array,
     outputs: Array,
@@ -119,17 +127,18 @@ def _interpret(
     n_parts: int,
     team: Team,
 ) -> None:
-    memory, n_uniform = np.empty(n_floats + LINE), N_LANES * len(shared)
+    memory, n_uniform = np.empty(n_floats + LINE), N_LANES * (len(shared) + n_hoisted)
     memory = memory[-np.int64(memory.ctypes.data) // 8 % LINE :]
-    for place in range(n_uniform):
+    for place in range(N_LANES * len(shared)):
         memory[place] = shared[place // N_LANES]
+    _run(instructions[:n_hoisted], memory, n_uniform, N_LANES)
     for part in share(team, n_parts):
         rows = part_of(found.shape[1], part, n_parts)
         for start in range(rows.start, rows.stop, block):
             count = min(block, rows.stop - start)
             _copy_in(memory, inputs, scores, start, count)
             _copy_in(memory, inputs[len(scores) :], columns, start, count)
-            _run(instructions, memory, n_uniform, count)
+            _run(instructions[n_hoisted:], memory, n_uniform, count)
             _copy_out(memory, outputs, n_uniform, found, start, count)
 
 

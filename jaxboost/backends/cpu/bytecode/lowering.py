@@ -118,11 +118,21 @@ class _Lowering:
                 return operands[1 - position]
         if name == "div" and (divisor := values[1]) and _MODEST[0] < abs(divisor) < _MODEST[1]:  # as XLA does
             return self._node("mul", operands[0], self._constant(1 / divisor))
-        if name == "neg" and operands[0].name == "neg":
-            return operands[0].operands[0]
-        if name == "add" and operands[1].name == "neg":
-            return self._node("sub", operands[0], *operands[1].operands)
-        return self._keep(key, Node(name, operands))
+        return self._without_negation(name, *operands) or self._keep(key, Node(name, operands))
+
+    def _without_negation(self, name: str, *operands: Node) -> Node | None:
+        """Autodiff negates often. Moved outwards, negations meet and cancel."""
+        bare = [each.operands[0] if each.name == "neg" else each for each in operands]
+        match name, *(each.name == "neg" for each in operands):
+            case "neg", True:
+                return bare[0]
+            case "add" | "sub", _, True:
+                return self._node("sub" if name == "add" else "add", operands[0], bare[1])
+            case "add", True, False:
+                return self._node("sub", bare[1], bare[0])
+            case "mul" | "div", first, second if first or second:
+                return self._node(name, *bare) if first == second else self._node("neg", self._node(name, *bare))
+        return None
 
     def _keep(self, key: Any, node: Node) -> Node:
         if len(self.known) > self._most_nodes:
