@@ -68,7 +68,7 @@ class Search:
         return self._leader.folds[0].progress if self._tried else None
 
     def choose(self) -> Choice:
-        """The settings of the final fit; or of a plain one, if the held-out rows can judge no round."""
+        """The settings of the final fit; or none, if the held-out rows can judge no round."""
         try:
             if "learning_rate" in self._free and self._takes_newton_steps():
                 self._rate, self._is_quick = _QUICK_RATE, True
@@ -77,7 +77,7 @@ class Search:
             self._try(self._best | _SHARP)
             return self._for_refit() if self._folds else self._for_early_stopping()
         except FitError:  # if the fault is not the folds' own, the plain fit will meet it too
-            return {"n_estimators": self._setup.settings.n_estimators}
+            return {}
 
     def _takes_newton_steps(self) -> bool:
         """Otherwise the method adapts round by round, and what one rate shows does not hold for another."""
@@ -95,7 +95,7 @@ class Search:
             self._leader, self._best = trial, choice
         self._tried.append(choice)
         trial.advance(self._rounds(_TRIAL))
-        if trial.stopping.best < self._leader.stopping.best:
+        if np.fmin(trial.stopping.best, np.inf) < np.fmin(self._leader.stopping.best, np.inf):  # NaN counts as worst
             self._leader, self._best = trial, choice
         if self._leader.stopping.best_round is None:
             raise FitError("No round could be judged.")

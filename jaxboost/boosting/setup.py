@@ -92,15 +92,11 @@ class Setup(NamedTuple):
         own = own._replace(eval_set=self.eval_set if self.patience else None)
         if loss is not None:
             own = own._replace(loss=loss, metric=None, start=replace(self.start, param_history={}))
-            own = own._replace(rows=_suited(own.rows, loss))
-            own = own._replace(eval_set=own.eval_set and (_suited(own.eval_set[0], loss), own.eval_set[1]))
+            own = own._replace(rows=loss.suit(own.rows))
+            own = own._replace(eval_set=own.eval_set and (loss.suit(own.eval_set[0]), own.eval_set[1]))
         fit, validation, progress = own.begin(ensembles=ensembles)
         ensemble = boost(method, fit, validation, progress)
         if validation is None:
             return ensemble, np.nan
         is_sound = validation.n_finite_rounds > (validation.stopping.best_round or 0)
         return ensemble, validation.stopping.best if is_sound else np.inf
-
-
-def _suited(rows: Dataset, loss: Loss) -> Dataset:
-    return rows.with_targets(loss.select(rows.targets))

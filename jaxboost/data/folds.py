@@ -34,11 +34,13 @@ def make_folds(rows: Dataset, cv: Any, seed: int | None) -> list[Fold]:
 
 
 def hold_out(rows: Dataset, share: float, seed: int | None) -> Fold:
-    """One split, with about `share` of the rows or groups held out, and at least one on each side."""
-    if not (0 < share < 1 and (count := n_units(rows)) > 1):
-        raise ValueError(f"Holding out a share of {share!r} needs a number in (0, 1), and two or more rows or groups.")
+    """One split, which holds out about `share` of the rows or groups, or so many if it is an integer."""
+    count = n_units(rows)
+    if not (count > 1 and 0 < share < (count if isinstance(share, Integral) else 1)):
+        raise ValueError(f"Holding out {share!r} needs a share in (0, 1) or a count, and two or more rows or groups.")
+    n_held = int(share) if isinstance(share, Integral) else min(max(round(share * count), 1), count - 1)
     turns = np.zeros(count, bool)
-    turns[np.linspace(0, count, min(max(round(share * count), 1), count - 1), endpoint=False).astype(int)] = True
+    turns[np.linspace(0, count, n_held, endpoint=False).astype(int)] = True
     is_held = _deal(rows, turns, seed)
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
@@ -63,7 +65,7 @@ def _deal(rows: Dataset, turns: Array, seed: int | None) -> Array:
 
 def _read_pair(pair: Any, is_kept: Array, place: Array) -> Fold:
     try:
-        training, held_out = (np.unique(np.arange(len(place))[np.asarray(part)]) for part in pair)
+        training, held_out = (np.sort(np.arange(len(place))[np.asarray(part)]) for part in pair)
     except (IndexError, TypeError, ValueError) as error:
         raise ValueError(f"Each fold of cv must be a pair of arrays of row indices: {error}.") from None
     training, held_out = (place[part[is_kept[part]]] for part in (training, held_out))

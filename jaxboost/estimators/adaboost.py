@@ -9,8 +9,9 @@ from jaxboost import losses
 from jaxboost.arrays import Array, TableLike
 from jaxboost.data.checks import require_same_order
 from jaxboost.data.dataset import TransientDataset
-from jaxboost.estimators.base import SETTINGS, constructor
+from jaxboost.estimators.base import constructor
 from jaxboost.estimators.classifier import BoostingClassifier, labels_for
+from jaxboost.settings import DEFAULTS
 
 _SHARED = ("max_leaves", "categorical_features", "random_state", "n_jobs", "verbose", "backend", "mesh")
 
@@ -36,7 +37,7 @@ class AdaBoostClassifier(BoostingClassifier):
     criterion: str
     __init__ = constructor(
         {"n_estimators": 50, "learning_rate": 1.0, "max_depth": 1, "max_bin": None, "criterion": "gini"}
-        | {name: SETTINGS[name] for name in _SHARED}
+        | {name: DEFAULTS[name] for name in _SHARED}
     )
 
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None, *, callbacks: Any = None) -> Self:

@@ -27,7 +27,6 @@ from jaxboost.model.model import Model
 from jaxboost.objective.loss import Loss, as_loss
 from jaxboost.settings import DEFAULTS
 
-SETTINGS = DEFAULTS
 STOPPING = {"eval_metric": None, "early_stopping_rounds": None, "validation_fraction": 0.1, "cv": None}
 
 
@@ -139,7 +138,7 @@ class BoostingEstimator(BaseEstimator):
         if named is not None and not any(isinstance(name, str) for name in np.array(named, object).flat):
             raise ValueError("The parameter offset names columns of X. Pass numbers to fit(X, y, offset=...).")
         for name, value in keywords.items():
-            if name in SETTINGS | STOPPING and np.shape(np.array(value, object))[:1] != np.shape(y)[:1]:
+            if name in DEFAULTS | STOPPING and np.shape(np.array(value, object))[:1] != np.shape(y)[:1]:
                 raise TypeError(f"{name} is not an argument of fit. Set it with {type(self).__name__}({name}=...).")
             if isinstance(value, Model):
                 raise TypeError(f"fit cannot go on from a model. Use jb.train(loss, X, y, {name}=...).")
@@ -148,7 +147,7 @@ class BoostingEstimator(BaseEstimator):
 
     def _train(self, loss: Any, rows: Dataset, held_out: Any = None, **fixed: Any) -> Self:
         chosen = {
-            name: value for name, value in self.get_params(deep=False).items() if name in SETTINGS | STOPPING
+            name: value for name, value in self.get_params(deep=False).items() if name in DEFAULTS | STOPPING
         } | fixed
         require_one_process(chosen, type(self).__name__)
         if isinstance(chosen["random_state"], np.random.RandomState):

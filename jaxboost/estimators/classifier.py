@@ -19,9 +19,10 @@ from jaxboost.data.columns import find_missing
 from jaxboost.data.dataset import Dataset, TransientDataset, read_columns
 from jaxboost.data.frames import declared_order
 from jaxboost.data.offsets import Offset
-from jaxboost.estimators.base import SETTINGS, STOPPING, BoostingEstimator, constructor, resolve_loss
+from jaxboost.estimators.base import STOPPING, BoostingEstimator, constructor, resolve_loss
 from jaxboost.lab.derivatives import mean_loss
 from jaxboost.objective.loss import Loss
+from jaxboost.settings import DEFAULTS
 
 
 class BoostingClassifier(ClassifierMixin, BoostingEstimator):
@@ -146,7 +147,7 @@ class JaxBoostClassifier(BoostingClassifier):
 
     loss: Any
     class_weight: Any
-    __init__ = constructor({"loss": None, "class_weight": None, "offset": None} | STOPPING | SETTINGS)
+    __init__ = constructor({"loss": None, "class_weight": None, "offset": None} | STOPPING | DEFAULTS)
 
     def fit(
         self,

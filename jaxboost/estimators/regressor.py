@@ -12,7 +12,8 @@ from jaxboost import losses
 from jaxboost.arrays import Array, TableLike
 from jaxboost.data.checks import require_same_order
 from jaxboost.data.offsets import Offset
-from jaxboost.estimators.base import SETTINGS, STOPPING, BoostingEstimator, constructor, resolve_loss
+from jaxboost.estimators.base import STOPPING, BoostingEstimator, constructor, resolve_loss
+from jaxboost.settings import DEFAULTS
 
 
 class JaxBoostRegressor(RegressorMixin, BoostingEstimator):
@@ -35,7 +36,7 @@ class JaxBoostRegressor(RegressorMixin, BoostingEstimator):
     """
 
     loss: Any
-    __init__ = constructor({"loss": None, "offset": None} | STOPPING | SETTINGS)
+    __init__ = constructor({"loss": None, "offset": None} | STOPPING | DEFAULTS)
 
     def fit(
         self,

@@ -23,7 +23,7 @@ from jaxboost.errors import FitWarning
 from jaxboost.lab.canvas import literal, panels
 from jaxboost.lab.report import Report
 from jaxboost.model.model import Model
-from jaxboost.objective.loss import Loss, as_loss
+from jaxboost.objective.loss import as_loss
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -183,7 +183,7 @@ def _parts(rows: Dataset, fold: Fold, seed: int | None) -> list[Dataset]:
 def _sign(metric: Any, rows: Dataset, entry: dict[str, Any]) -> float:
     """1 if less of the metric is better, and −1 if more is. It is settled once, for all candidates."""
     with warnings.catch_warnings(action="ignore", category=FitWarning):
-        constant = train(entry["loss"], _suited(rows, entry["loss"]), n_estimators=0, n_jobs=entry.get("n_jobs"))
+        constant = train(entry["loss"], entry["loss"].suit(rows), n_estimators=0, n_jobs=entry.get("n_jobs"))
     return _judge(metric, rows, rows, entry).sign(_raw_scores(constant, rows), constant.params)
 
 
@@ -197,8 +197,8 @@ def _trial(
         return judge(raw, params)
 
     arguments: dict[str, Any] = entry | {
-        "X": _suited(training, entry["loss"]),
-        "eval_set": _suited(validation, entry["loss"]),
+        "X": entry["loss"].suit(training),
+        "eval_set": entry["loss"].suit(validation),
         "eval_metric": Metric(on_original_labels, greater_is_better=sign < 0, raw=True),
     }
     if warm_up:  # compile, so that the time is the fit's alone
@@ -209,10 +209,6 @@ def _trial(
     model = train(**arguments).truncated()
     seconds = time.perf_counter() - start
     return _judge(metric, test, training, entry)(_raw_scores(model, test), model.params), model.n_rounds, seconds
-
-
-def _suited(rows: Dataset, loss: Loss) -> Dataset:
-    return rows.with_targets(loss.select(rows.targets))
 
 
 def _judge(metric: Any, rows: Dataset, training: Dataset, entry: dict[str, Any]) -> Judge:

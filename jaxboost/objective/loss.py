@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.data.checks import as_array, require_all
-from jaxboost.data.dataset import Targets
+from jaxboost.data.dataset import Dataset, Targets
 from jaxboost.errors import suggestion
 from jaxboost.links import Link, check_link
 from jaxboost.settings import integer
@@ -115,6 +115,10 @@ class Loss:
         for name, domain in (self.domains or {}).items():
             if name in targets.data:
                 self._check_domain(f"{where}data[{name!r}]", targets.data[name], domain, np.inf, targets.row_ids)
+
+    def suit(self, rows: Dataset) -> Dataset:
+        """The rows with only the targets that this loss reads."""
+        return rows.with_targets(self.select(rows.targets))
 
     def select(self, targets: Targets) -> Targets:
         """Keep the columns and groups that this loss takes, give two classes its coding, and check the result."""

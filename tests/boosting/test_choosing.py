@@ -164,3 +164,18 @@ def test_a_lone_positive_row_is_not_memorised():
 def test_bad_steering_is_refused(steering):
     with pytest.raises(ValueError, match="as in model.chosen"):
         jb.train(half_squared, X, Y, n_estimators=5, steering=steering)
+
+
+def test_a_bootstrap_fold_keeps_its_repeats():
+    X, y = np.arange(6.0)[:, None], np.array([0.0, 0, 0, 8, 1, 1])
+    found = jb.cv(jb.losses.squared(), X, y, cv=[([3, 0, 3, 3], [4, 5])], n_estimators=1)
+    assert found.models[0].intercept == pytest.approx(6)
+
+
+def test_validation_fraction_may_be_a_count(rng):
+    X = rng.normal(size=(200, 2))
+    by_count, by_share = (
+        jb.JaxBoostRegressor(n_estimators=5, early_stopping_rounds=3, validation_fraction=size).fit(X, X[:, 0])
+        for size in (50, 0.25)
+    )
+    np.testing.assert_array_equal(by_count.predict(X), by_share.predict(X))
