@@ -11,6 +11,14 @@ from .boosting.single_tree import fit_tree as fit_tree
 from .boosting.train import train as train
 from .boosting.trees import Trees as Trees
 from .data.dataset import Dataset as Dataset
+from .differentiable.influence import influence as influence
+from .differentiable.pytree import JaxModel as JaxModel
+from .differentiable.refit import refit as refit
+from .differentiable.tune import Tuned as Tuned
+from .differentiable.tune import tune as tune
+from .distributions.breslow import breslow as breslow
+from .distributions.distribution import Distribution as Distribution
+from .distributions.distribution import distribution as distribution
 from .errors import FitError as FitError
 from .errors import FitWarning as FitWarning
 from .errors import Interrupted as Interrupted

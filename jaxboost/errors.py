@@ -7,7 +7,7 @@ from typing import Any
 
 TRACED = (
     "is being traced by jax.grad, jit or vmap, but trees are fitted and applied outside JAX. "
-    "Call jaxboost on plain arrays and numbers, and use finite differences for a slope through a fit."
+    "Call it on plain arrays and numbers. Within JAX, use model.to_jax() to predict and jb.refit to fit."
 )
 
 

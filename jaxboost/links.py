@@ -1,4 +1,4 @@
-"""From raw scores to predictions. Links are names, so that a saved model needs no code."""
+"""From raw scores to predictions, in NumPy or JAX. Links are names, so that a saved model needs no code."""
 
 from collections.abc import Callable, Mapping
 
@@ -10,32 +10,42 @@ from jaxboost.errors import suggestion
 Link = str | tuple[str, ...]
 
 
+def _by_name(name: str) -> Callable[[Array], Array]:
+    return lambda values: getattr(values.__array_namespace__(), name)(values)
+
+
+_exp, _expm1, _log, _log1p, _sort = map(_by_name, ("exp", "expm1", "log", "log1p", "sort"))
+
+
 def _sigmoid(raw: Array) -> Array:
-    small = np.exp(-np.abs(raw))
-    return np.where(raw >= 0, 1.0, small) / (1 + small)
+    xp = raw.__array_namespace__()
+    small = xp.exp(xp.where(raw >= 0, -raw, raw))
+    return xp.where(raw >= 0, 1.0, small) / (1 + small)
 
 
 def _softmax(raw: Array) -> Array:
-    odds = np.exp(raw - raw.max(axis=1, keepdims=True))
+    odds = _exp(raw - raw.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
 
 
 def _ordinal(raw: Array, cuts: Array) -> Array:
-    return np.diff(_sigmoid(cuts - raw[:, None]), axis=1, prepend=0.0, append=1.0)
+    return raw.__array_namespace__().diff(_sigmoid(cuts - raw[:, None]), axis=1, prepend=0.0, append=1.0)
 
 
 _PER_OUTPUT: dict[str, Callable[[Array], Array]] = {
     "identity": lambda raw: raw,
     "logit": _sigmoid,
     "half_logit": lambda raw: _sigmoid(2 * raw),
-    "log": np.exp,
+    "log": _exp,
+    "softplus": lambda raw: raw.__array_namespace__().logaddexp(0.0, raw),
 }
-_ACROSS_OUTPUTS: dict[str, Callable[[Array], Array]] = {"softmax": _softmax, "sorted": np.sort}
+_ACROSS_OUTPUTS: dict[str, Callable[[Array], Array]] = {"softmax": _softmax, "sorted": _sort}
 _INVERSES: dict[str, Callable[[Array], Array]] = {
     **dict.fromkeys(["identity", "sorted"], lambda prediction: prediction),
-    **dict.fromkeys(["log", "softmax"], np.log),
-    "logit": lambda p: np.log(p) - np.log1p(-p),
-    "half_logit": lambda p: (np.log(p) - np.log1p(-p)) / 2,
+    **dict.fromkeys(["log", "softmax"], _log),
+    "softplus": lambda value: value + _log(-_expm1(-value)),
+    "logit": lambda p: _log(p) - _log1p(-p),
+    "half_logit": lambda p: (_log(p) - _log1p(-p)) / 2,
 }
 _LOG_ODDS = {"logit": 1, "half_logit": 2}  # per unit of raw score
 
@@ -76,23 +86,25 @@ def relink(raw: Array, link: Link, params: Mapping[str, Array], other: Link) -> 
     n_outputs = predictions.shape[1]
     if not isinstance(other, str) and len(other) != n_outputs:
         return predictions
-    scores = np.empty(predictions.shape)
+    scores = []
     for output, (own, wanted) in enumerate(zip(by_output(link, n_outputs), by_output(other, n_outputs), strict=True)):
         if (own == wanted and own in _PER_OUTPUT) or {own, wanted} == set(_LOG_ODDS):  # a round trip would saturate
-            scores[:, output] = raw.reshape(len(raw), -1)[:, output] * _LOG_ODDS.get(own, 1) / _LOG_ODDS.get(wanted, 1)
+            scores.append(raw.reshape(len(raw), -1)[:, output] * _LOG_ODDS.get(own, 1) / _LOG_ODDS.get(wanted, 1))
         else:
             with np.errstate(all="ignore"):
-                scores[:, output] = _INVERSES[wanted](predictions[:, output])
-    return scores[:, 0] if n_outputs == 1 else scores
+                scores.append(_INVERSES[wanted](predictions[:, output]))
+    return scores[0] if n_outputs == 1 else raw.__array_namespace__().stack(scores, axis=1)
 
 
 def apply_link(link: Link, raw: Array, params: Mapping[str, Array]) -> Array:
     """Map raw scores, shape (n_rows,) or (n_rows, n_outputs), to predictions."""
     if not isinstance(link, str):
         columns = raw.reshape(len(raw), len(link)).T
-        return np.stack(
-            [_PER_OUTPUT[name](column) for name, column in zip(link, columns, strict=True)], axis=1
-        ).reshape(raw.shape)
+        return (
+            raw.__array_namespace__()
+            .stack([_PER_OUTPUT[name](column) for name, column in zip(link, columns, strict=True)], axis=1)
+            .reshape(raw.shape)
+        )
     if link == "ordinal":
         return _ordinal(raw, params["cuts"])
     return (_PER_OUTPUT.get(link) or _ACROSS_OUTPUTS[link])(raw)

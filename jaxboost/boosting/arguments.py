@@ -2,21 +2,27 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from jaxboost.arrays import Array
 from jaxboost.backends.cpu.native.threads import thread_count
+from jaxboost.boosting.eval_sets import named_metrics, read_eval_sets
 from jaxboost.boosting.method import Method, as_method, method_name, with_defaults_of
 from jaxboost.boosting.setup import Setup
 from jaxboost.boosting.start import first_model
 from jaxboost.cluster import Cluster
 from jaxboost.data.binning import BinnedTable, Bins, apply_bins
-from jaxboost.data.dataset import Dataset, TransientDataset
+from jaxboost.data.dataset import Dataset
 from jaxboost.model.model import Model
+from jaxboost.model.provenance import ARGUMENTS, MOST_ARGUMENTS, Provenance
 from jaxboost.objective.loss import Loss
-from jaxboost.settings import Settings, integer
+from jaxboost.settings import Settings
 from jaxboost.tree.builder import agreed_seed
+from jaxboost.tree.constraints import read_monotone
+from jaxboost.tree.ordered import OrderedColumns
 
 _OWN_CHOICES = ("n_jobs", "verbose", "backend", "mesh", "method")
 _HELD_OUT_NEEDS_OFFSET = "The training rows have an offset, so eval_set needs one: jb.Dataset(X_val, y_val, offset=...)"
@@ -38,16 +44,28 @@ def prepare(
     if groups_make_folds and loss.scope != "group":
         rows = rows.with_targets(rows.targets._replace(groups=None))
     loss.check(rows.targets)
-    held_out = read_eval_set(eval_set, rows, loss, metric, patience)
+    held_out = read_eval_sets(eval_set, rows, loss, metric, patience)
     rows = agree_on_rows(cluster, rows, settings)
     start, rows = first_model(loss, rows, settings, init_model, cluster)
-    if held_out is not None:
-        held_out = held_out.with_offset_like(start.schema.offset, _HELD_OUT_NEEDS_OFFSET)
+    held_out = {
+        name: own.with_offset_like(start.schema.offset, _HELD_OUT_NEEDS_OFFSET) for name, own in held_out.items()
+    }
     require_same_call(cluster, loss, held_out, metric, patience, start)
-    table, seed = rows.binned(start.schema, settings, cluster), agreed_seed(settings, cluster)
-    binned = None if held_out is None else (held_out, _in_the_bins(held_out, table.bins, start))
-    needs_intercept = init_model is None and isinstance(settings.intercept, str)
-    return Setup(loss, rows, table, binned, metric, patience, start, settings, seed, cluster, needs_intercept)
+    monotone = read_monotone(settings.monotone_constraints, start.schema, loss.n_outputs)
+    ordered, table = OrderedColumns(start.schema, monotone), rows.binned(start.schema, settings, cluster)
+    binned = {name: (own, ordered.by_rank(_in_the_bins(own, table.bins, start))) for name, own in held_out.items()}
+    needs_intercept, seed = init_model is None and isinstance(settings.intercept, str), agreed_seed(settings, cluster)
+    provenance = None if init_model is not None else _no_terms_yet(monotone, settings, seed, needs_intercept)
+    start = replace(start, provenance=provenance)
+    return Setup(
+        loss, rows, ordered.by_rank(table), binned, metric, patience, start, settings, seed, cluster, needs_intercept
+    )
+
+
+def _no_terms_yet(monotone: Array, settings: Settings, seed: int, fits_intercept: bool) -> Provenance:
+    shared = fits_intercept, float(settings.subsample), seed, monotone.tolist() if monotone.any() else []
+    numbers = np.zeros((0, ARGUMENTS + MOST_ARGUMENTS, len(monotone)))
+    return Provenance(method_name(settings.method), *shared, [], [], [], numbers)
 
 
 def _in_the_bins(held_out: Dataset, bins: Bins, start: Model) -> BinnedTable:
@@ -56,38 +74,6 @@ def _in_the_bins(held_out: Dataset, bins: Bins, start: Model) -> BinnedTable:
     except ValueError as error:
         raise ValueError(f"In eval_set: {error}") from None
     return BinnedTable(bins, apply_bins(table, bins, thread_count(start.n_jobs)))
-
-
-def read_eval_set(eval_set: Any, training: Dataset, loss: Loss, metric: Any, patience: int | None) -> Dataset | None:
-    """The held-out rows, if any."""
-    check_patience(patience)
-    if eval_set is None:
-        if metric is not None or patience is not None:
-            raise ValueError("eval_metric and early_stopping_rounds need held-out rows. Pass eval_set=(X_val, y_val).")
-        return None
-    if isinstance(eval_set, list) and len(eval_set) == 1:
-        (eval_set,) = eval_set
-    if isinstance(eval_set, Dataset):
-        eval_set.require_unchanged()
-    else:
-        if not (isinstance(eval_set, tuple | list) and len(eval_set) == 2) or isinstance(eval_set[0], tuple | Dataset):
-            raise TypeError(
-                "eval_set must be one pair (X_val, y_val), or a jb.Dataset if it has weights, offsets, data or groups."
-            )
-        try:
-            eval_set = TransientDataset(*eval_set)
-        except ValueError as error:
-            raise ValueError(f"In eval_set: {error}") from None
-    loss.check(eval_set.targets, "eval_set's ")
-    if lacking := training.targets.data.keys() - eval_set.targets.data.keys():
-        raise ValueError(f"eval_set lacks the data columns {sorted(lacking)}. Pass jb.Dataset(X_val, y_val, data=...).")
-    return eval_set
-
-
-def check_patience(patience: Any) -> None:
-    """Refuse a bad `early_stopping_rounds`."""
-    if patience is not None and not integer(1).accepts(patience):
-        raise ValueError(f"early_stopping_rounds must be an integer ≥ 1 or None, not {patience!r}.")
 
 
 def check_hessian(loss: Loss, settings: Settings) -> None:
@@ -101,7 +87,7 @@ def check_hessian(loss: Loss, settings: Settings) -> None:
 
 
 def require_same_call(
-    cluster: Cluster, loss: Loss, held_out: Dataset | None, metric: Any, patience: Any, start: Model
+    cluster: Cluster, loss: Loss, held_out: dict[str, Dataset], metric: Any, patience: Any, start: Model
 ) -> None:
     """Refuse arguments that differ between processes. `start` is the model before the first new round."""
     if cluster.size == 1:
@@ -110,9 +96,11 @@ def require_same_call(
     cluster.require_same(
         {
             "the loss": (loss.name, loss.n_outputs, loss.link),
-            "params": _plain(loss.initial_params() | start.params),
-            "eval_set": None if held_out is None else held_out.targets.layout(),
-            "eval_metric": metric if isinstance(metric, str) else type(metric).__name__,
+            "params": _plain(loss.initial_params() | start.flat_params),
+            "eval_set": [(name, own.targets.layout()) for name, own in held_out.items()],
+            "eval_metric": [
+                own if isinstance(own, str) else type(own).__name__ for own in named_metrics(metric).values()
+            ],
             "early_stopping_rounds": patience,
             "init_model's rounds, intercept and sum of leaves": _plain([start.n_rounds, start.intercept, leaves]),
             "init_model's columns": start.schema,

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from jaxboost.arrays import Array, TableLike
 from jaxboost.backends.placement import require_one_process
-from jaxboost.boosting.arguments import check_patience, prepare
+from jaxboost.boosting.arguments import prepare
 from jaxboost.boosting.bar import progress_bar
+from jaxboost.boosting.eval_sets import check_patience
 from jaxboost.boosting.fold_fits import FoldFit, FoldFits
 from jaxboost.cluster import ALONE
 from jaxboost.data.dataset import Dataset, as_dataset
@@ -92,7 +93,7 @@ def cv(
     with progress_bar(given.verbose) as bar:
         fits = FoldFits([FoldFit(setup.split(*fold)) for fold in folds], patience, bar)
         for each in fits.folds:
-            each.validation.learn_direction(each.progress.model.params)
+            each.validation.learn_direction(each.progress.model.flat_params)
         fits.advance(given.n_estimators)
     if (best := fits.stopping.best_round) is None:
         raise ValueError("No round was fitted and judged. Raise n_estimators, or look at the loss with jb.check_loss.")
@@ -115,6 +116,6 @@ def _report(fits: FoldFits, best: int, folds: list[Fold], is_kept: Array) -> Cro
         return (total.T / np.where(counts, counts, np.nan)).T
 
     linked = [apply_link(model.link, raw, model.params) for model, raw in zip(models, fits.best_scores, strict=True)]
-    names: list[str] = [name for name in ("train_loss", "eval_loss", "eval_metric") if name in models[0].history]
+    names = [name for name in models[0].history if name == "train_loss" or name.startswith(("eval_", "eval/"))]
     history = {name: np.array([model.history[name] for model in models]) for name in names}
     return CrossValidation(history, best, by_row(linked), by_row(fits.best_scores), models, folds)

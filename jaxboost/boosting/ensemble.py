@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.boosting.origins import OWN_VALUES, Origin
 from jaxboost.errors import FitError
 from jaxboost.tree.tree import Tree
 
@@ -25,6 +26,8 @@ class Term(NamedTuple):
     trees: list[Tree]  # whose own values do not count
     values: Array  # (n_outputs, most nodes in a tree)
     is_earlier: bool = False  # whether it belongs to `init_model`, and so was grown on other bins
+    origin: Origin = OWN_VALUES
+    round: int = 0  # in which it was grown
 
     def weighted(self, weight: Factor) -> list[Tree]:
         """The trees, holding these values times a weight."""

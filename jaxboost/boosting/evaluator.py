@@ -9,6 +9,7 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.boosting.ensemble import Ensemble, Factor, Term
 from jaxboost.boosting.held_out import HeldOut
+from jaxboost.boosting.origins import Site, summed_weights
 from jaxboost.boosting.scoring import Scorer
 from jaxboost.boosting.trees import Planter, Trees
 from jaxboost.errors import FitError
@@ -36,6 +37,8 @@ class Evaluator:
         Whose scores and params the objective has.
     holds_derivatives : bool
         Whether it also has that position's g and h, and not ones that a method has put in their place.
+    other_loss : str
+        In a rehearsal on another loss, its name.
     params : dict
         The loss's learned parameters, for new points.
     """
@@ -43,7 +46,7 @@ class Evaluator:
     def __init__(self, scorer: Scorer, planter: Planter, held_out: HeldOut | None) -> None:
         self.scorer, self.planter, self._held_out = scorer, planter, held_out
         self.objective, self.settings, self.params = scorer.objective, planter.settings, scorer.objective.params
-        self.round, self.met_no_minimiser = 0, False
+        self.round, self.met_no_minimiser, self.other_loss = 0, False, ""
         self.row_functions: dict[Hashable, RowFunction] = {}
         self._attempted: tuple[Ensemble, Term, Proposal] | None = None
         self.note_position()
@@ -64,6 +67,15 @@ class Evaluator:
             self.objective.use_params(params)
             self.scorer.evaluate(ensemble)
         return self.note_position()
+
+    def site_of(self, position: Position) -> Site | None:
+        """A position as `refit` finds it again, unless the loss has been given arguments there."""
+        if position.params.keys() != self.params.keys():
+            return None
+        objective = self.objective
+        return Site(
+            self.other_loss, summed_weights(position.ensemble._weights), objective.n_rows, objective.total_weight
+        )
 
     def attempt(self, position: Position, trees: Trees, factor: Factor) -> tuple[Ensemble, Proposal]:
         """Evaluate a step without taking it. If `position_of` is asked for it next, it has nothing left to do."""

@@ -11,6 +11,7 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.boosting.ensemble import Ensemble
 from jaxboost.boosting.evaluator import Evaluator
+from jaxboost.boosting.origins import OWN_ARGUMENTS, OWN_DERIVATIVES, Origin
 from jaxboost.boosting.point import Point
 from jaxboost.boosting.row_values import RowValues
 from jaxboost.boosting.trees import Trees
@@ -19,7 +20,6 @@ from jaxboost.model.model import Model
 from jaxboost.objective.loss import Loss
 from jaxboost.settings import Settings
 from jaxboost.totals import ABS_G, ABS_H, Scale, plain_scale
-from jaxboost.tree.regularisation import ridge
 
 Rehearse = Callable[[Callable[..., Any], int, Loss | None], tuple[Ensemble, float]]
 
@@ -184,12 +184,18 @@ class Fit:
         if typical_h is not None:
             child_h, ridge_h = (own * self.row_weight for own in typical_h)
             sizes = Scale(sizes.totals, child_h, ridge_h)
-        trees = evaluator.planter.grow(self.round, sizes, max_step, criterion, inherit, settings)
+        trees = evaluator.planter.grow(self.round, sizes, max_step, criterion, inherit, settings, self._source(g, h))
         if is_full:
-            reg_lambda = ridge(replace(self.settings, **settings), self._objective.n_rows).given(sizes.ridge_h)
-            values = cast(Point, g)._solve(trees, trees.G, reg_lambda).clip(-(max_step or np.inf), max_step)
-            trees = trees.with_values(values, constrained=False)
+            values = cast(Point, g)._solve_as_grown(trees, replace(self.settings, **settings), sizes.ridge_h)
+            trees = trees.with_values(values, constrained=False).clipped(max_step or np.inf)
         return trees if self.settings.monotone_constraints is None else trees._made_monotone()
+
+    def _source(self, g: Any, h: Any) -> tuple[Any, ...] | Origin:
+        """What `Planter.grow` is to note about g and h."""
+        source = () if isinstance(g, Point) else g._source if isinstance(g, RowValues) else None
+        if source is None or h is not None:
+            return OWN_DERIVATIVES
+        return (site, *source) if (site := self._evaluator.site_of(g._position)) else OWN_ARGUMENTS
 
     def _hold(self, g: Any, h: Any) -> Array:
         """Give the backend g and h, and return their totals."""

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -41,7 +41,13 @@ class Judge:
         metric, self._params = self._metric, params
         if isinstance(metric, Loss):
             return self._mean_loss(metric, raw, params)
-        return metric(self._targets, raw if metric.raw else apply_link(self._loss.link, raw, params), params)
+        return metric(*self.reading(raw, params)[1:], params)
+
+    def reading(self, raw: Any, params: dict[str, Array]) -> tuple[Loss | Metric, Targets, Array]:
+        """The metric, with the targets and the scores or predictions that it sees. Call the judge once before."""
+        if isinstance(metric := self._metric, Metric):
+            return metric, self._targets, raw if metric.raw else apply_link(self._loss.link, raw, params)
+        return metric, cast(Scores, self._scores).targets, self._seen_by(metric, raw, params)
 
     def sign(self, raw: Array, params: dict[str, Array]) -> float:
         """1 if less is better, and −1 if more is. Where that is not known, it is measured near the given scores."""

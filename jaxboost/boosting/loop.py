@@ -29,7 +29,7 @@ def each_round(
 ) -> Iterator[Ensemble]:
     """Add rounds to `progress`, and yield each one's ensemble, until the settings or the method end them."""
     evaluator, cluster = fit._evaluator, fit._objective.cluster
-    progress.staging = staging = Staging(fit.start, evaluator.planter.monotone)
+    progress.staging = staging = Staging(fit.start, evaluator.planter.monotone, evaluator.planter.ordered)
     evaluator.round = first = progress.round + 1
     rounds, guarded = method(fit), _guard(fit)
     shapes = {name: values.shape[1:] for name, values in progress.model.history.items() if name not in _OWN_ENTRIES}

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.data.dataset import Targets
+from jaxboost.params import nested
 
 
 @dataclass(frozen=True)
@@ -35,16 +36,21 @@ class Metric:
 
     def __call__(self, targets: Targets, prediction: Array, params: dict[str, Array]) -> float:
         """Evaluate the metric."""
+        return float(self.value(targets, prediction, params))
+
+    def value(self, targets: Targets, prediction: Array, params: dict[str, Array]) -> Any:
+        """The same, as a scalar of the prediction's own kind: NumPy or JAX."""
+        xp = prediction.__array_namespace__()
         weights, wanted = targets.weights, inspect.signature(self.fn, annotation_format=Format.FORWARDREF).parameters
-        offered = {"sample_weight": weights, "groups": targets.groups, "params": params} | targets.data
+        offered = {"sample_weight": weights, "groups": targets.groups, "params": nested(params)} | targets.data
         arguments = {
             name: value
             for name, value in offered.items()
             if name in wanted and (value is not None or wanted[name].default is inspect.Parameter.empty)
         }
-        result = np.asarray(self.fn(targets.y, prediction, **arguments))
+        result = xp.asarray(self.fn(targets.y, prediction, **arguments))
         if result.shape == (len(prediction),):
-            return float(np.average(result, weights=weights))
+            return xp.average(result, weights=weights)
         if result.ndim:
             raise ValueError(
                 f"eval_metric must return one number, or one per row, not an array of shape {result.shape}."
@@ -54,4 +60,4 @@ class Metric:
                 f"The held-out rows have weights, which the metric {self.name} would ignore. "
                 "Give it a sample_weight argument, or let it return one number for each row."
             )
-        return float(result)
+        return result

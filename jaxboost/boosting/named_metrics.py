@@ -1,5 +1,6 @@
 """The metrics that have names. Each reads a model's predictions according to its loss's link and labels."""
 
+import re
 from collections.abc import Callable
 from functools import cache, partial
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.boosting.metrics import Metric
+from jaxboost.boosting.rank_metrics import auc, average_precision, ndcg
 from jaxboost.errors import suggestion
 from jaxboost.links import gives_probabilities
 from jaxboost.objective.loss import Loss
@@ -25,11 +27,17 @@ def named_metric(name: object, loss: Loss, predicted_labels: Callable[[], Array 
         "logloss": Metric(partial(_log_loss, loss), False),
         "error": Metric(partial(_error, loss, cache(predicted_labels)), False),
         # Links on single outputs keep the order, and raw scores do not saturate into ties.
-        "auc": Metric(partial(_auc, loss), True, raw=loss.link not in ("softmax", "sorted")),
+        **{
+            rule.__name__: Metric(partial(_by_label, rule, loss), True, raw=loss.link not in ("softmax", "sorted"))
+            for rule in (auc, average_precision)
+        },
+        "ndcg": Metric(partial(ndcg, np.inf), True, raw=True),
     }
+    if isinstance(name, str) and (depth := re.fullmatch(r"ndcg@([1-9]\d*)", name)):
+        return Metric(partial(ndcg, int(depth[1])), True, raw=True)
     if not isinstance(name, str) or name not in metrics:
         raise ValueError(
-            f"eval_metric must be one function, jb.Loss or name, not {name!r}. {suggestion(name, metrics)}"
+            f"eval_metric must be a function, a jb.Loss or a name, not {name!r}. {suggestion(name, metrics)}"
         )
     return metrics[name]
 
@@ -41,11 +49,12 @@ def like_predictions(y: Array, loss: Loss) -> Array:
 
 def _rmse(loss: Loss, y: Array, prediction: Array, sample_weight: Array | None) -> float:
     errors = like_predictions(y, loss) - _shaped_like(y, prediction)
-    return np.sqrt(np.average(_mean_over_labels(errors**2), weights=sample_weight))
+    xp = errors.__array_namespace__()
+    return xp.sqrt(xp.average(_mean_over_labels(errors**2), weights=sample_weight))
 
 
 def _mae(loss: Loss, y: Array, prediction: Array) -> Array:
-    return _mean_over_labels(np.abs(like_predictions(y, loss) - _shaped_like(y, prediction)))
+    return _mean_over_labels(abs(like_predictions(y, loss) - _shaped_like(y, prediction)))
 
 
 def _log_loss(loss: Loss, y: Array, probability: Array) -> Array:
@@ -53,14 +62,19 @@ def _log_loss(loss: Loss, y: Array, probability: Array) -> Array:
         raise ValueError('eval_metric="logloss" needs probabilities. Give the loss a link: jb.Loss(fn, link="logit").')
     if y.ndim < probability.ndim:
         own = probability[np.arange(len(y)), _class_numbers(y, probability.shape[1], "logloss")]
-        return -np.log(np.maximum(own / probability.sum(axis=1), _TINY))
+        return -_log(own / probability.sum(axis=1))
     y = np.maximum(y, 0) if np.isin(y, (-1, 1)).all() else y
     if y.min() < 0 or y.max() > 1:
         raise ValueError('eval_metric="logloss" needs labels from 0 to 1, or ±1. Recode y, or pass a function.')
-    if_true = -y * np.log(np.maximum(_shaped_like(y, probability), _TINY))
+    if_true = -y * _log(_shaped_like(y, probability))
     if loss.link == "softmax":  # y holds each row's shares of the classes
         return if_true.sum(axis=1)
-    return _mean_over_labels(if_true - (1 - y) * np.log(np.maximum(1 - probability, _TINY)))
+    return _mean_over_labels(if_true - (1 - y) * _log(1 - probability))
+
+
+def _log(probability: Array) -> Array:
+    xp = probability.__array_namespace__()
+    return xp.log(xp.maximum(probability, _TINY))
 
 
 def _error(loss: Loss, predicted_labels: Callable[[], Array | None], y: Array, prediction: Array) -> Array:
@@ -80,21 +94,25 @@ def _error(loss: Loss, predicted_labels: Callable[[], Array | None], y: Array, p
     return _mean_over_labels(nearest != y)
 
 
-def _auc(loss: Loss, y: Array, score: Array, sample_weight: Array | None) -> float:
-    if y.ndim == 1 and score.shape[1:] == (2,) and (loss.link == "softmax" or loss.target == "class"):
-        score = score[:, 1] - score[:, 0]
-    weights = np.ones(len(y)) if sample_weight is None else sample_weight
-    columns = zip(np.atleast_2d(y.T), np.atleast_2d(_shaped_like(y, score).T), strict=True)
-    return float(np.mean([_auc_of_one_label(labels, scores, weights) for labels, scores in columns]))
-
-
-def _auc_of_one_label(y: Array, score: Array, weights: Array) -> float:
-    is_positive = y == y.max()
-    if is_positive.all() or np.any(y[~is_positive] != y.min()):
-        raise ValueError('eval_metric="auc" needs both classes in eval_set, and no third. Choose another metric.')
-    tied = np.unique(score, return_inverse=True)[1]
-    positive, negative = np.bincount(tied, weights * is_positive), np.bincount(tied, weights * ~is_positive)
-    return positive @ (np.cumsum(negative) - negative / 2) / (positive.sum() * negative.sum())
+def _by_label(rule: Callable[..., float], loss: Loss, y: Array, score: Array, sample_weight: Array | None) -> float:
+    """The mean of a rule for two classes over the columns of y, or over each class present against the rest."""
+    name, weights = rule.__name__, np.ones(len(y)) if sample_weight is None else sample_weight
+    if y.ndim < score.ndim and (loss.link == "softmax" or loss.target == "class"):
+        if score.shape[1] == 2:
+            score = score[:, 1] - score[:, 0]
+        else:
+            present = np.unique(_class_numbers(y, score.shape[1], name))
+            y, score = y[:, None] == present, score[:, present]
+    found = []
+    for labels, own in zip(np.atleast_2d(y.T), np.atleast_2d(_shaped_like(y, score).T), strict=True):
+        is_positive = labels == labels.max()
+        if is_positive.all() or np.any(labels[~is_positive] != labels.min()):
+            raise ValueError(
+                f'eval_metric="{name}" needs both classes in eval_set, and no third unless each has a score. '
+                "Choose another metric."
+            )
+        found.append(rule(is_positive, own, weights))
+    return float(np.mean(found))
 
 
 def _mean_over_labels(values: Array) -> Array:

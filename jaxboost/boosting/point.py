@@ -11,14 +11,17 @@ from jaxboost.arrays import Array
 from jaxboost.boosting.calibration import calibration
 from jaxboost.boosting.ensemble import Ensemble, Factor, read_factor
 from jaxboost.boosting.evaluator import Evaluator, Position
+from jaxboost.boosting.origins import Origin
 from jaxboost.boosting.row_values import RowValues
 from jaxboost.boosting.trees import Trees
 from jaxboost.errors import FitError
+from jaxboost.model.provenance import NEWTON, SOLVED
 from jaxboost.objective.objective import Step
 from jaxboost.objective.row_functions import GRADIENTS, HESSIANS, SCORES
 from jaxboost.objective.search import Probe, Terms, minimise, settle_plateaus
 from jaxboost.objective.steps import leaf_probe, line_search, newton_direction
 from jaxboost.objective.terms import CURVATURE, SLOPE
+from jaxboost.settings import Settings
 from jaxboost.totals import ABS_G, ABS_H, N_NONPOSITIVE_H, POSITIVE_H, SUM_G, plain_scale
 from jaxboost.tree.formulas import leaf_value
 from jaxboost.tree.regularisation import ridge
@@ -106,8 +109,7 @@ class Point:
     @property
     def reg_lambda(self) -> Array:
         """λ for each output, with "auto" resolved by this point's h, shape (n_outputs,)."""
-        mean_h = plain_scale(self._position.sums.totals, self._objective.n_typical_rows).ridge_h
-        return ridge(self._evaluator.settings, self._objective.n_rows).given(mean_h)
+        return ridge(self._evaluator.settings, self._objective.n_rows).given(self._row_h)
 
     def map(self, function: Callable[..., Any], *shared: Any, **columns: Any) -> RowValues:
         """Apply the JAX function `function(row, *shared, **columns)` to each `Row`, once the result is needed.
@@ -151,15 +153,19 @@ class Point:
         `reg_lambda` has shape (n_outputs,), and is by default this point's.
         """
         settings, n_outputs = self._evaluator.settings, self._objective.n_outputs
-        reg_lambda = self.reg_lambda if reg_lambda is None else reg_lambda
-        G, H = self.sums(trees)
-        if settings.hessian == "diagonal" or n_outputs == 1:
-            return leaf_value(G, H, reg_lambda[trees.output], (settings.reg_alpha, -np.inf, np.inf))
-        return self._solve(trees, G, reg_lambda)
+        own, (G, H) = self.reg_lambda if reg_lambda is None else reg_lambda, self.sums(trees)
+        if is_diagonal := settings.hessian == "diagonal" or n_outputs == 1:
+            values = leaf_value(G, H, own[trees.output], (settings.reg_alpha, -np.inf, np.inf))
+        else:
+            values = self._solve(trees, G, own)
+        if reg_lambda is None and (site := self._evaluator.site_of(self._position)):
+            origin = Origin(NEWTON if is_diagonal else SOLVED, site, settings, self._position.sums.totals, self._row_h)
+            trees._splits.origins[values.tobytes()] = origin
+        return values
 
     def solve(self, trees: Trees) -> Array:
         """The K×K Newton step in each leaf, for the g that the trees were grown on. They must share their splits."""
-        return self._solve(trees, trees.G, self.reg_lambda)
+        return self._solve_as_grown(trees, self._evaluator.settings, self._row_h)
 
     def minimise(self, trees: Trees, reg_lambda: Array | None = None, tolerance: float = 0.0) -> Array:
         """The value that minimises the true loss, plus the penalties, in each leaf.
@@ -200,6 +206,20 @@ class Point:
         self._evaluator.visit(self._position, with_derivatives=part != SCORES)
         values = self._objective.raw() if part == SCORES else self._objective.own_rows(part)
         values.flags.writeable = False
+        return values
+
+    @property
+    def _row_h(self) -> Array:
+        return plain_scale(self._position.sums.totals, self._objective.n_typical_rows).ridge_h
+
+    def _solve_as_grown(self, trees: Trees, settings: Settings, ridge_h: Array) -> Array:
+        values = self._solve(trees, trees.G, ridge(settings, self._objective.n_rows).given(ridge_h))
+        grown, site = trees._term.origin, self._evaluator.site_of(self._position)
+        if grown.site and site and np.array_equal(grown.site.weights, site.weights):
+            totals = grown.totals.copy()
+            totals[:, POSITIVE_H] = self._position.sums.totals[:, POSITIVE_H]  # to which this ridge is relative
+            origin = Origin(SOLVED, site, settings, totals, ridge_h, None, False, grown.row_function, grown.arguments)
+            trees._splits.origins[values.tobytes()] = origin
         return values
 
     def _solve(self, trees: Trees, G: Array, reg_lambda: Array) -> Array:

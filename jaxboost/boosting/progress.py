@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.boosting.origins import Entry, with_terms
 from jaxboost.boosting.staging import Change, Staging
 from jaxboost.errors import FitWarning
 from jaxboost.model.model import Model
@@ -88,6 +89,7 @@ class Progress:
             param_history=_extend(start.param_history, start.n_rounds + 1, params),
             method_state=_extend_state(start.method_state, start.n_rounds + 1, states),
             best_iteration=best[-1],
+            provenance=start.provenance and with_terms(start.provenance, _entries(changes)),
         )
         if start.stages or not all(change.is_plain for change in changes):
             model = model.with_stages(self._stages())
@@ -148,6 +150,15 @@ class Progress:
                 "steps raise it or make it NaN. Try jb.check_loss."
             )
         return ""
+
+
+def _entries(changes: Sequence[Change]) -> list[Entry]:
+    """A stage lists its new terms last."""
+    return [
+        Entry(term.origin, term.round, row - 1, change.stage.weights[index - len(change.rows)])
+        for change in changes
+        for index, (term, row) in enumerate(zip(change.terms, change.rows, strict=True))
+    ]
 
 
 def _extend_state(earlier: dict[str, Array], n_earlier: int, states: Sequence[State]) -> dict[str, Array]:

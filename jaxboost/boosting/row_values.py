@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.boosting.evaluator import Evaluator, Position
+from jaxboost.boosting.origins import fits_provenance
 from jaxboost.boosting.trees import Trees
 from jaxboost.errors import FitError
 from jaxboost.objective.captures import fixed_form
@@ -53,6 +54,7 @@ class RowValues:
             loss = objective.traced(), objective.loss.scope, objective.n_outputs
             evaluator.row_functions[key] = trace() if form is None else _once((key, loss), trace)
         self._call = RowCall(evaluator.row_functions[key], arguments, list(columns.values()))
+        self._source = (function, shared) if not columns and fits_provenance(shared, objective.n_outputs) else None
 
     def array(self) -> Any:
         """This process's values, shape (n_rows,) or (n_rows, n_outputs)."""

@@ -34,7 +34,7 @@ class Setup(NamedTuple):
     loss: Loss
     rows: Dataset
     table: BinnedTable
-    eval_set: tuple[Dataset, BinnedTable] | None
+    eval_sets: dict[str, tuple[Dataset, BinnedTable]]  # the last is the one that steers and stops the fit
     metric: Any
     patience: int | None
     start: Model
@@ -52,11 +52,12 @@ class Setup(NamedTuple):
         (rows, table), eval_set = (
             (self.rows.take(part, with_table=False), self.table.take(part)) for part in (training, held_out)
         )
-        return self._replace(rows=rows, table=table, eval_set=eval_set)
+        return self._replace(rows=rows, table=table, eval_sets={"eval": eval_set})
 
     def begin(self, ensembles: tuple[Ensemble, Ensemble] | None = None) -> tuple[Fit, Validation | None, Progress]:
         """A fit at the start. `ensembles` are the `previous` and `start` of another."""
-        loss, cluster, held_out, validation = self.loss, self.cluster, None, None
+        loss, cluster, validation = self.loss, self.cluster, None
+        held_out: HeldOut | None = None
         with cluster.together():
             place = place_rows(self.settings, cluster, len(self.rows))
             objective = first_objective(self.start, loss, self.rows, place)
@@ -67,10 +68,10 @@ class Setup(NamedTuple):
                 place, self.table, start.schema, loss.n_outputs, self.settings, self.seed, first._ledger, cluster
             )
             scored = [ScoredRows(objective, self.rows, self.table.by_column, start)]
-            if self.eval_set is not None:
-                held_out = HeldOut(*self.eval_set, loss, start, cluster)
-                validation = Validation(held_out, self.rows, self.metric, self.patience, start)
-                scored.append(held_out.rows)
+            if sets := {name: HeldOut(*own, loss, start, cluster) for name, own in self.eval_sets.items()}:
+                validation = Validation(sets, self.rows, self.metric, self.patience, start)
+                held_out, *watched = reversed(sets.values())
+                scored += [own.rows for own in (held_out, *watched)]
         evaluator = Evaluator(Scorer(objective, planter, first, scored), planter, held_out)
         rehearse = partial(self._replace(start=start, needs_intercept=False)._rehearse, ensembles)
         fit = Fit(evaluator, previous, start, rehearse, stops_early=self.patience is not None)
@@ -89,12 +90,15 @@ class Setup(NamedTuple):
         self, ensembles: tuple[Ensemble, Ensemble], method: Callable[..., Any], n_rounds: int, loss: Loss | None
     ) -> tuple[Ensemble, float]:
         own = self.with_settings(n_estimators=n_rounds, steering=None)
-        own = own._replace(eval_set=self.eval_set if self.patience else None)
+        own = own._replace(eval_sets=dict(list(self.eval_sets.items())[-1:] if self.patience else ()))
         if loss is not None:
             own = own._replace(loss=loss, metric=None, start=replace(self.start, param_history={}))
             own = own._replace(rows=loss.suit(own.rows))
-            own = own._replace(eval_set=own.eval_set and (loss.suit(own.eval_set[0]), own.eval_set[1]))
+            own = own._replace(
+                eval_sets={name: (loss.suit(rows), table) for name, (rows, table) in own.eval_sets.items()}
+            )
         fit, validation, progress = own.begin(ensembles=ensembles)
+        fit._evaluator.other_loss = "" if loss is None else loss.name
         ensemble = boost(method, fit, validation, progress)
         if validation is None:
             return ensemble, np.nan

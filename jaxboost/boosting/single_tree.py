@@ -15,6 +15,8 @@ from jaxboost.model.model import Model
 from jaxboost.settings import read_settings
 from jaxboost.totals import plain_scale, totals_of, weigh
 from jaxboost.tree.builder import TreeBuilder, agreed_seed
+from jaxboost.tree.constraints import read_monotone
+from jaxboost.tree.ordered import OrderedColumns
 
 _BOOSTING_ONLY = ("method", "n_estimators", "intercept", "hessian", "steering")
 
@@ -52,13 +54,14 @@ def fit_tree(X: TableLike, g: Any, h: Any, *, sample_weight: ArrayLike | None = 
             n_outputs, schema, place = len(gh), rows.schema(chosen, cluster), place_rows(chosen, cluster, len(rows))
             n_values = n_outputs if settings.get("multi_strategy") != "one_output_per_tree" else 1
             place.hold_derivatives(gh)
-            table = rows.binned(schema, chosen, cluster)
+            ordered = OrderedColumns(schema, read_monotone(chosen.monotone_constraints, schema, n_outputs))
+            table = ordered.by_rank(rows.binned(schema, chosen, cluster))
             seed = agreed_seed(chosen, cluster)
             builder = TreeBuilder(place.tree_backend(table, n_values), table.bins, schema, n_values, chosen, seed)
         _, n_typical_rows = weigh(rows.targets.weights, builder.backend.n_rows, cluster)
         sizes = plain_scale(cluster.total(totals_of(gh)), n_typical_rows)
         grown = builder.grow(0, sizes, chosen.max_delta_step or np.inf)
-    trees = [tree._replace(values=chosen.rate_in(0) * tree.values) for tree, _ in grown]
+    trees = [ordered.by_label(tree)._replace(values=chosen.rate_in(0) * tree.values) for tree, _ in grown]
     return Model(schema, np.zeros(n_outputs) if n_outputs > 1 else 0.0, trees, n_jobs=chosen.n_jobs)
 
 

@@ -12,6 +12,7 @@ from jaxboost.errors import FitError
 from jaxboost.model.model import Model
 from jaxboost.model.stages import Stage
 from jaxboost.tree.constraints import obeys_monotone
+from jaxboost.tree.ordered import OrderedColumns
 from jaxboost.tree.tree import Tree
 
 
@@ -33,12 +34,14 @@ class Change(NamedTuple):
     trees: list[Tree]  # theirs, with their weights applied
     stage: Stage
     is_plain: bool  # whether it added one term, and did nothing else
+    rows: list[int]  # the new terms', in an ensemble's weights
 
 
 class Staging:
     """Turns each ensemble that a method yields into a change from the last. `monotone` is as in `read_monotone`."""
 
-    def __init__(self, start: Ensemble, monotone: Array) -> None:
+    def __init__(self, start: Ensemble, monotone: Array, ordered: OrderedColumns) -> None:
+        self._ordered = ordered
         self._ledger, self._last, self._monotone = start._ledger, start._weights, monotone if monotone.any() else None
         self._rows = list(range(1, len(self._last)))  # of an ensemble's weights, for each of the model's terms
         self._ones, self._intercept = np.ones(self._last.shape[1]), self._last[0]
@@ -68,7 +71,7 @@ class Staging:
             self._require_monotone(weights, index)
         self._last, self._intercept = weights, stage.intercept
         self._rows += new
-        return Change(terms, trees, stage, is_plain)
+        return Change(terms, list(map(self._ordered.by_label, trees)), stage, is_plain, new)
 
     def revision(self, ensemble: Ensemble, index: int) -> tuple[Array, Array]:
         """The intercept and the terms' weights of an ensemble that is to replace that of round `index`."""

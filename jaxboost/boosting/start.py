@@ -17,6 +17,7 @@ from jaxboost.objective.loss import Loss
 from jaxboost.objective.objective import Objective
 from jaxboost.settings import Settings
 from jaxboost.tree.constraints import obeys_interactions, obeys_monotone, read_interactions, read_monotone
+from jaxboost.tree.ordered import OrderedColumns
 
 
 def first_model(
@@ -42,7 +43,7 @@ def first_model(
 def first_objective(model: Model, loss: Loss, rows: Dataset, place: Place) -> Objective:
     """The objective at a model's scores, not yet evaluated."""
     objective = place.hold_loss(loss, rows.targets, first_scores(model, rows))
-    objective.params |= model.params
+    objective.params |= model.flat_params
     objective.traced().require_dependence_on_f()
     if objective.cluster.size > 1 and len(set(objective.cluster.gather(objective.traced().fingerprint()))) > 1:
         raise ValueError(
@@ -97,7 +98,9 @@ def _resumable(model: Model, loss: Loss, settings: Settings) -> Model:
             "would predict something else. Give the loss that link, or start a new model from "
             "offset=init_model.predict(X, raw=True)."
         )
-    shapes = [{name: value.shape for name, value in params.items()} for params in (model.params, loss.initial_params())]
+    shapes = [
+        {name: value.shape for name, value in params.items()} for params in (model.flat_params, loss.initial_params())
+    ]
     if shapes[0] and shapes[0] != shapes[1]:
         raise ValueError(
             f"init_model learned params of shapes {shapes[0]} but the loss has {shapes[1]}. They must agree."
@@ -112,11 +115,11 @@ def _require_settings_met(model: Model, settings: Settings) -> None:
     schema = model.schema
     if not schema.categories.keys() >= set(schema.indices(settings.categorical_features, "categorical_features")):
         raise ValueError("categorical_features names a column that init_model treats as numbers. Leave it out.")
-    for name, read, obeys in (
-        ("monotone_constraints", read_monotone, obeys_monotone),
-        ("interaction_constraints", read_interactions, obeys_interactions),
+    monotone = read_monotone(settings.monotone_constraints, schema, model.n_outputs)
+    ordered, together = OrderedColumns(schema, monotone), read_interactions(settings.interaction_constraints, schema)
+    for name, obeys in (
+        ("monotone_constraints", lambda tree: obeys_monotone(tree, monotone) and ordered.are_kept_by(tree)),
+        ("interaction_constraints", lambda tree: obeys_interactions(tree, together)),
     ):
-        if (given := getattr(settings, name)) is not None:
-            constraints = read(given, schema)
-            if not all(obeys(tree, constraints) for tree in model.trees):
-                raise ValueError(f"init_model has trees that break {name}. Fit it under them too, or start afresh.")
+        if getattr(settings, name) is not None and not all(map(obeys, model.trees)):
+            raise ValueError(f"init_model has trees that break {name}. Fit it under them too, or start afresh.")

@@ -60,11 +60,11 @@ def train(
         `loss(y, f)`, written with `jax.numpy` for one row.
     X, y, sample_weight, offset, data, groups
         As in `Dataset`, which can stand for them all. X has shape (n_rows, n_columns).
-    eval_set : (X, y) or Dataset, optional
-        Held-out rows, whose loss goes into `history["eval_loss"]`.
-    eval_metric : str, function, Metric or Loss, optional
-        "rmse", "mae", "logloss", "error", "auc", or `metric(y, prediction)`. It goes into
-        `history["eval_metric"]`, and early stopping follows it instead of the loss.
+    eval_set : (X, y) or Dataset, or a list or dict of them, optional
+        Held-out rows. The loss on the last goes into `history["eval_loss"]`.
+    eval_metric : str, function, Metric or Loss, or a list or dict of them, optional
+        "rmse", "mae", "logloss", "error", "auc", "average_precision", "ndcg", "ndcg@10", or `metric(y, prediction)`.
+        The last goes into `history["eval_metric"]`, and early stopping follows it instead of the loss.
     early_stopping_rounds : int, optional
         Stop after this many rounds without a new best on `eval_set`.
     cv : int, scikit-learn splitter or list of index pairs, optional

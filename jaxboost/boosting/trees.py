@@ -10,16 +10,19 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.backends.placement import Place
 from jaxboost.boosting.ensemble import Ensemble, Factor, Recipe, Term, read_factor, side_by_side
+from jaxboost.boosting.origins import OWN_DERIVATIVES, OWN_VALUES, Origin
 from jaxboost.boosting.screening import CategoryScreen
 from jaxboost.cluster import Cluster
 from jaxboost.data.binning import BinnedTable
 from jaxboost.data.schema import Schema
 from jaxboost.errors import FitError, suggestion
+from jaxboost.model.provenance import FROZEN, NEWTON
 from jaxboost.settings import Settings
 from jaxboost.totals import ABS_G, ABS_H, Scale
 from jaxboost.tree.builder import Grown, TreeBuilder
 from jaxboost.tree.constraints import enforce_monotone, read_interactions, read_monotone
 from jaxboost.tree.growth import GRADIENTS, HESSIANS
+from jaxboost.tree.ordered import OrderedColumns
 from jaxboost.tree.sampling import order_by_content
 from jaxboost.tree.summary import summarise
 
@@ -44,7 +47,8 @@ class Planter:
         cluster: Cluster,
     ) -> None:
         self.settings, self.n_outputs, self.seed = settings, n_outputs, seed
-        self.monotone = read_monotone(settings.monotone_constraints, schema)
+        self.monotone = read_monotone(settings.monotone_constraints, schema, n_outputs)
+        self.ordered = OrderedColumns(schema, self.monotone)
         read_interactions(settings.interaction_constraints, schema)  # to refuse bad ones before the fit starts
         self.ledger = ledger
         self.screen = CategoryScreen(
@@ -74,8 +78,12 @@ class Planter:
         criterion: str = "gain",
         inherits: bool = False,
         changes: Mapping[str, Any] | None = None,
+        source: Any = OWN_DERIVATIVES,
     ) -> Trees:
-        """Grow one term. `changes` are to the fit's settings."""
+        """Grow one term. `changes` are to the fit's settings.
+
+        `source` is the site, row function and arguments that gave g and h; or else an `Origin` that says why not.
+        """
         self._builder, gain_unit = self._builder_for(inherits, *(changes or {}).items()), 1.0
         if criterion == "error":  # with leaves held to ±ε, a leaf's score is −ε|G|: the one gain formula ranks by error
             sum_abs_g, curvature = sizes.totals[0, [ABS_G, ABS_H]]
@@ -92,7 +100,10 @@ class Planter:
             ]
         values = side_by_side([tree.values for tree, _ in grown])
         self._latest, self._leaves = Splits(grown, round_index), self._builder.backend.leaves
-        return Trees(self, self._latest, values)
+        if not isinstance(origin := source, Origin):
+            own = self._builder.settings, sizes.totals, sizes.ridge_h, max_step, inherits
+            origin = Origin(NEWTON, source[0], *own, *source[1:]) if criterion == "gain" else OWN_VALUES
+        return Trees(self, self._latest, values, origin)
 
     def leaves_of(self, term: Term) -> Any:
         """Each row's leaves as the backend holds them, if no trees have been grown since; or else None."""
@@ -108,6 +119,7 @@ class Splits:
 
     def __init__(self, grown: list[Grown], round_index: int) -> None:
         self._grown, self.round, self.trees = grown, round_index, [tree for tree, _ in grown]
+        self.origins: dict[bytes, Origin] = {}  # of the values that a point has worked out for these leaves
         if len(grown) == 1:
             self.sums = grown[0].sums
 
@@ -136,13 +148,9 @@ class Trees(Ensemble):
     _place: int | None = None  # in the ledger
     _summed: Array | None = None
 
-    def __init__(self, planter: Planter, splits: Splits, by_node: Array) -> None:
-        self._planter, self._ledger, self._splits, self._term = (
-            planter,
-            planter.ledger,
-            splits,
-            Term(splits.trees, by_node),
-        )
+    def __init__(self, planter: Planter, splits: Splits, by_node: Array, origin: Origin) -> None:
+        self._planter, self._ledger, self._splits = planter, planter.ledger, splits
+        self._term = Term(splits.trees, by_node, False, origin, splits.round)
 
     @property
     def values(self) -> Array:
@@ -207,18 +215,34 @@ class Trees(Ensemble):
             raise FitError(f"These trees have {n_leaves} leaves, so they need that many values, not {values.shape}.")
         by_node = np.zeros(is_leaf.shape)
         by_node[is_leaf] = values
-        if constrained and (limit := settings.max_delta_step) is not None:
-            by_node.clip(-limit, limit, out=by_node)
-        trees = Trees(self._planter, self._splits, by_node)
+        if by_node.tobytes() == self._term.values.tobytes():
+            origin = self._term.origin
+        else:
+            origin = self._splits.origins.get(values.tobytes(), OWN_VALUES)
+            if origin.site and settings.monotone_constraints is not None:
+                origin = Origin("holds other leaves than the builder's to monotone_constraints")
+        trees = Trees(self._planter, self._splits, by_node, origin)
+        if constrained and settings.max_delta_step is not None:
+            trees = trees.clipped(settings.max_delta_step)
         return trees._made_monotone() if constrained and settings.monotone_constraints is not None else trees
+
+    def clipped(self, limit: Factor) -> Trees:
+        """The same trees, with no leaf beyond ± a number, or one number for each output."""
+        limit, origin = np.asarray(limit, np.float64), self._term.origin
+        by_node = self._term.values.clip(-limit[..., None], limit[..., None])
+        return Trees(self._planter, self._splits, by_node, origin._replace(clip=np.minimum(origin.clip, limit)))
+
+    def frozen(self) -> Trees:
+        """The same trees, whose leaves `jb.refit` is to keep as they are."""
+        return Trees(self._planter, self._splits, self._term.values, Origin(FROZEN))
 
     def _made_monotone(self) -> Trees:
         """Even the builder's own values can break a constraint, by rounding."""
         by_node = self._term.values.copy()
         for tree in self._splits.trees:
-            for of_output in by_node[tree.outputs]:
-                enforce_monotone(tree.nodes, self._planter.monotone, of_output)
-        return Trees(self._planter, self._splits, by_node)
+            for directions, values in zip(self._planter.monotone[tree.outputs], by_node[tree.outputs], strict=True):
+                enforce_monotone(tree.nodes, directions, values)
+        return Trees(self._planter, self._splits, by_node, self._term.origin)
 
     def __mul__(self, factor: Factor) -> Ensemble:
         """Trees enter the ledger only once they are used as an ensemble, which most trial values never are."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxboost.arrays import Array
+from jaxboost.boosting.eval_sets import named_metrics
 from jaxboost.boosting.held_out import HeldOut
 from jaxboost.boosting.judge import Judge
 from jaxboost.boosting.stopping import Stopping
@@ -29,19 +30,30 @@ class Validation:
 
     n_finite_rounds: float = math.inf  # before that value
 
-    def __init__(self, held_out: HeldOut, training: Dataset, metric: Any, patience: int | None, start: Model) -> None:
-        self.scores = scores = held_out.scores
-        self._cluster = cluster = held_out.cluster
-        self._total_weight, self._judge, self._sign = held_out.total_weight, None, 1.0
-        if metric is not None:
-            labels = training.targets.y if cluster.size == 1 else cluster.join(np.unique(training.targets.y))
-            self._judge = Judge(metric, scores.targets.joined(cluster), scores.loss, labels, scores.n_threads)
+    def __init__(
+        self, sets: dict[str, HeldOut], training: Dataset, metric: Any, patience: int | None, start: Model
+    ) -> None:
+        """The last set gives the verdict, by the last metric."""
+        *_, self._name = self._sets = sets
+        self.scores = scores = sets[self._name].scores
+        self._cluster = cluster = sets[self._name].cluster
+        metrics, labels, self._sign = named_metrics(metric), training.targets.y, 1.0
+        labels = cluster.join(np.unique(labels)) if metrics and cluster.size > 1 else labels
+        self._judges = {
+            name: {
+                key: Judge(each, own.scores.targets.joined(cluster), scores.loss, labels, scores.n_threads)
+                for key, each in metrics.items()
+            }
+            for name, own in sets.items()
+        }
+        self._judge = next(reversed(self._judges[self._name].values()), None)
+        self._names_all = len(sets) > 1 or len(metrics) > 1 or self._name != "eval"
         self.stopping, self.trouble = Stopping(patience or math.inf, scores.weights, cluster), ""
-        self._stops_early, self.has_metric = patience is not None, metric is not None
+        self._stops_early, self.has_metric = patience is not None, bool(metrics)
         if patience:
-            self.learn_direction(start.params)
+            self.learn_direction(start.flat_params)
         if start.n_rounds:
-            self.record(start.n_rounds - 1, start.params)
+            self.record(start.n_rounds - 1, start.flat_params)
 
     def learn_direction(self, params: dict[str, Array]) -> None:
         """Find out whether more or less of the metric is better, which signs `value`."""
@@ -50,22 +62,31 @@ class Validation:
 
     def record(self, index: int, params: dict[str, Array]) -> dict[str, float]:
         """Judge the scores after a round, and return its entries for the history."""
-        scores = self.scores
-        scores.params, self.losses = params, np.empty(scores.n_rows)
-        record = {"eval_loss": self._cluster.total(scores.total_loss(self.losses)) / self._total_weight}
-        if self._judge is not None:
-            record["eval_metric"] = self._judge(self._cluster.join(scores.raw()), params)
+        self.losses = np.empty(self.scores.n_rows)
+        by_set = {name: self._measure(name, params) for name in self._sets}
+        loss, *metrics = by_set[self._name].values()
+        record = {"eval_loss": loss} | ({"eval_metric": metrics[-1]} if metrics else {})
         if not self.trouble and not all(map(math.isfinite, record.values())):
             self.trouble, self.n_finite_rounds = self._describe(index, record, self.losses), index
         self.value = self._sign * record.get("eval_metric", record["eval_loss"])
         if self._stops_early:
             self.stopping.follow(index, self.value, self.losses, is_their_mean=self._judge is None)
+        if self._names_all:
+            record |= {f"{name}/{key}": value for name, own in by_set.items() for key, value in own.items()}
         return record
 
     def require_a_verdict(self, stopping: Stopping) -> None:
         """Refuse to go on with early stopping once its patience has gone on rounds that could not be judged."""
         if stopping.lacks_a_verdict:
             raise FitError(f"Early stopping needs a finite value on eval_set. {self.trouble}")
+
+    def _measure(self, name: str, params: dict[str, Array]) -> dict[str, float]:
+        """One set's loss, and then its metrics."""
+        own, judges = self._sets[name], self._judges[name]
+        own.scores.params = params
+        total = self._cluster.total(own.scores.total_loss(self.losses if name == self._name else None))
+        raw = self._cluster.join(own.scores.raw()) if judges else self.losses
+        return {"loss": total / own.total_weight} | {key: judge(raw, params) for key, judge in judges.items()}
 
     def _describe(self, index: int, record: dict[str, float], losses: Array) -> str:
         targets, bad = self.scores.targets, np.flatnonzero(~np.isfinite(losses))

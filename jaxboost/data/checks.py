@@ -9,8 +9,10 @@ from jaxboost.arrays import Array, aligned_copy
 from jaxboost.errors import refuse_tracer
 
 
-def read_rows(name: str, given: Any, n_rows: int, max_ndim: int = 1, *, keep_kind: bool = False) -> Array:
-    """Copy `given` into a finite numeric array of `n_rows` rows; (n, 1) becomes (n,).
+def read_rows(
+    name: str, given: Any, n_rows: int, max_ndim: int = 1, *, keep_kind: bool = False, finite: bool = True
+) -> Array:
+    """Copy `given` into a numeric array of `n_rows` rows, by default a `finite` one; (n, 1) becomes (n,).
 
     It is float64. With `keep_kind`, booleans stay boolean and integers become int64.
     """
@@ -32,8 +34,8 @@ def read_rows(name: str, given: Any, n_rows: int, max_ndim: int = 1, *, keep_kin
     if exact and values.dtype == np.uint64:
         require_all(name, values, values < 2**63, "must fit int64", "Subtract an origin, or convert it to floats.")
     values = values.astype(exact) if exact else aligned_copy(values)
-    hint = "Drop or fill that row; only X may hold NaN or inf."
-    require_all(name, values, np.isfinite(values), "must be finite", hint)
+    if finite:
+        require_all(name, values, np.isfinite(values), "must be finite", "Drop or fill that row.")
     return values
 
 

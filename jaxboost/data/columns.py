@@ -27,6 +27,7 @@ class Labels(NamedTuple):
     levels: list[Any]
     dtype: str = "object"  # of the levels
     declared: bool = False  # whether the column's own type lists the levels, in this order
+    ordered: bool = False  # whether that order means something
 
 
 class Times(NamedTuple):

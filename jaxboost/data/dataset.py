@@ -69,7 +69,7 @@ def read_targets(
     named = {f"data[{name!r}]": column for name, column in columns.items()}
     require_same_order(**beside, y=y, sample_weight=sample_weight, groups=groups, **named)
     return Targets(
-        read_rows("y", y, n_rows, max_ndim=2),
+        read_rows("y", y, n_rows, max_ndim=2, finite=False),
         None if sample_weight is None else read_weights(sample_weight, n_rows),
         {
             name: read_rows(f"data[{name!r}]", column, n_rows, max_ndim=2, keep_kind=True)

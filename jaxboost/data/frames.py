@@ -55,7 +55,12 @@ def _read_series(series: Any) -> Column | Unreadable:
     if dtype == nw.Duration:
         return read_objects(series.to_numpy())
     if dtype in (nw.String, nw.Categorical, nw.Enum):
-        return _read_labels(series)
+        found = _read_labels(series)
+        return (
+            found._replace(ordered=nw.is_ordered_categorical(series))
+            if isinstance(found, Labels) and found.declared
+            else found
+        )
     if dtype.is_nested():
         return Unreadable(f"has type {dtype}. Give each cell one number, text or time, or drop the column.")
     return read_objects(np.fromiter(series.to_list(), object))

@@ -50,7 +50,7 @@ def extend_schema(
 ) -> Schema:
     """Add the labels and large integers of a new table. `split_at` has the large integers that trees rely on."""
     copies: dict[str, Any] = {
-        part: dict(getattr(earlier, part)) for part in ("categories", "ranked", "label_types", "levels")
+        part: dict(getattr(earlier, part)) for part in ("categories", "ranked", "label_types", "levels", "ordered")
     }
     schema = _with_table_form(replace(earlier, **copies), table, offset, cluster)
     order = schema.match(table) or range(schema.n_columns)
@@ -90,6 +90,8 @@ def _learn_labels(schema: Schema, index: int, given: Column, cluster: Cluster) -
     counts = np.bincount(column.indices + 1, minlength=len(column.levels) + 1)[1:]
     places = schema.find_labels(index, column) if known else [None] * len(counts)
     levels = [plain(level) if at is None else known[at] for level, at in zip(column.levels, places, strict=True)]
+    if all(cluster.gather(column.ordered)):
+        schema.ordered[index] = cluster.gather(levels)[0]
     present = _commonest(
         known, cluster.gather({level: n for level, n in zip(levels, counts.tolist(), strict=True) if n})
     )

@@ -40,6 +40,7 @@ class Schema:
     offset : False, True if it was given as numbers, or the names of its columns
     has_integer_names : bool
         Whether some names were integers. It serves only to read a fit's settings, and is not saved.
+    ordered : dict of the levels of ordered categoricals, from the lowest. It is not saved either.
     """
 
     n_columns: int
@@ -52,6 +53,7 @@ class Schema:
     layout: str = DENSE
     offset: OffsetSource = False
     has_integer_names: bool = field(default=False, compare=False)
+    ordered: dict[int, list[Label]] = field(default_factory=dict, compare=False)
 
     @property
     def n_category_bytes(self) -> int:

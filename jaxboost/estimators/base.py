@@ -23,6 +23,8 @@ from jaxboost.boosting.train import train
 from jaxboost.data.dataset import Dataset, TransientDataset, read_columns
 from jaxboost.data.folds import hold_out
 from jaxboost.errors import suggestion
+from jaxboost.estimators.plain_params import Unsaved, as_json, from_json
+from jaxboost.model.files import FilePath, read_file, save
 from jaxboost.model.model import Model
 from jaxboost.objective.loss import Loss, as_loss
 from jaxboost.settings import DEFAULTS
@@ -50,6 +52,8 @@ def constructor(defaults: dict[str, Any]) -> Callable[..., None]:
 
 def resolve_loss(given: Any, default: Loss) -> Any:
     """Look up a loss that is given by name, or not at all."""
+    if isinstance(given, Unsaved):
+        raise ValueError(f"The file held no code for the loss {given}. Give it back first: set_params(loss=...).")
     if not isinstance(given, str):
         return default if given is None else given
     if given not in losses.__all__:
@@ -112,6 +116,33 @@ class BoostingEstimator(BaseEstimator):
         """Return each row's leaf in each tree, shape (n_rows, n_trees)."""
         return self._fitted().apply(X)
 
+    def save(self, path: FilePath) -> None:
+        """Write the fitted estimator as JSON, with its class labels. `jb.load` reads the file's model.
+
+        The file holds no code. A parameter that is a function is saved only by its name.
+        """
+        own = {
+            "kind": type(self).__name__,
+            "params": {name: as_json(value) for name, value in self.get_params(deep=False).items()},
+        }
+        if hasattr(self, "classes_"):
+            is_time = self.classes_.dtype.kind in "mM"
+            labels = self.classes_.view(np.int64) if is_time else self.classes_
+            own["classes"] = {"dtype": self.classes_.dtype.str, "labels": labels.tolist()}
+        save(self._fitted(), path, estimator=own)
+
+    @classmethod
+    def load(cls, path: FilePath, **params: Any) -> Self:
+        """Read what `save` wrote. It predicts as it is. To fit it again, give any functions back as `params`."""
+        model, content = read_file(path, Model)
+        if (own := content.get("estimator", {})).get("kind") != cls.__name__:
+            raise ValueError(f"The file holds a {own.get('kind', 'Model')}, not a {cls.__name__}. Load it as that.")
+        estimator = cls(**{name: from_json(value) for name, value in own["params"].items()} | params)
+        estimator.model_, estimator.n_features_in_ = model, model.schema.n_columns
+        if "classes" in own:
+            estimator.classes_ = np.array(own["classes"]["labels"], own["classes"]["dtype"])
+        return estimator
+
     def get_metadata_routing(self) -> Any:
         """Request, without being told to, the columns and groups that the loss cannot do without."""
         request, loss = super().get_metadata_routing(), getattr(self, "loss", None)
@@ -141,14 +172,16 @@ class BoostingEstimator(BaseEstimator):
             if name in DEFAULTS | STOPPING and np.shape(np.array(value, object))[:1] != np.shape(y)[:1]:
                 raise TypeError(f"{name} is not an argument of fit. Set it with {type(self).__name__}({name}=...).")
             if isinstance(value, Model):
-                raise TypeError(f"fit cannot go on from a model. Use jb.train(loss, X, y, {name}=...).")
+                raise TypeError(f"{name} is not an argument of fit. To go on from a model, pass init_model.")
         columns = read_columns(data) | keywords
         return TransientDataset(X, y, sample_weight, named if offset is None else offset, columns, groups)
 
     def _train(self, loss: Any, rows: Dataset, held_out: Any = None, **fixed: Any) -> Self:
-        chosen = {
-            name: value for name, value in self.get_params(deep=False).items() if name in DEFAULTS | STOPPING
-        } | fixed
+        chosen = {name: value for name, value in self.get_params(deep=False).items() if name in DEFAULTS | STOPPING} | {
+            name: value for name, value in fixed.items() if value is not None
+        }
+        for name in (name for name, value in self.get_params(deep=False).items() if isinstance(value, Unsaved)):
+            raise ValueError(f"The file held no code for {name}. Give it back first: set_params({name}=...).")
         require_one_process(chosen, type(self).__name__)
         if isinstance(chosen["random_state"], np.random.RandomState):
             chosen["random_state"] = check_random_state(chosen["random_state"]).randint(2**31 - 1)
@@ -158,6 +191,10 @@ class BoostingEstimator(BaseEstimator):
         self.model_ = train(loss, rows, eval_set=held_out, **chosen)
         self.n_features_in_ = self.model_.schema.n_columns
         return self
+
+    def _earlier_model(self, init_model: Any) -> Model | None:
+        """A fitted estimator stands for its model."""
+        return init_model._fitted() if isinstance(init_model, BoostingEstimator) else init_model
 
     def _fitted(self) -> Model:
         check_is_fitted(self)

@@ -1,19 +1,24 @@
 """The classifier, and what it shares with AdaBoost."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any, Self
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import column_or_1d
 
 from jaxboost import losses
 from jaxboost.arrays import Array, TableLike
+from jaxboost.boosting.eval_sets import named_sets
 from jaxboost.data.checks import as_array, read_weights, require_all, require_same_order
 from jaxboost.data.columns import find_missing
 from jaxboost.data.dataset import Dataset, TransientDataset, read_columns
@@ -23,6 +28,8 @@ from jaxboost.estimators.base import STOPPING, BoostingEstimator, constructor, r
 from jaxboost.lab.derivatives import mean_loss
 from jaxboost.objective.loss import Loss
 from jaxboost.settings import DEFAULTS
+
+_BINARY_LINKS = "logit", "half_logit"
 
 
 class BoostingClassifier(ClassifierMixin, BoostingEstimator):
@@ -71,21 +78,27 @@ class BoostingClassifier(ClassifierMixin, BoostingEstimator):
     ) -> Iterator[float]:
         """Yield the accuracy after each round."""
         require_same_order(X=X, y=y, sample_weight=sample_weight)
-        stages, weights = (
-            self.staged_predict(X, offset=offset),
-            None if sample_weight is None else np.asarray(sample_weight),
+        return (
+            accuracy_score(y, labels, sample_weight=sample_weight) for labels in self.staged_predict(X, offset=offset)
         )
-        return (float(np.average(labels == np.ravel(y), weights=weights)) for labels in stages)
 
     def _winner(self, probabilities: Array) -> Array:
-        return self.classes_[probabilities.argmax(axis=1)]
+        return (
+            (probabilities > 0.5).astype(int)
+            if self._has_several_labels
+            else self.classes_[probabilities.argmax(axis=1)]
+        )
+
+    @property
+    def _has_several_labels(self) -> bool:
+        return self.model_.n_outputs > 1 and self.model_.link in _BINARY_LINKS
 
     def _decision(self, scores: Array) -> Array:
         if self.model_.link == "ordinal":
             scores = np.log(np.maximum(scores, np.finfo(float).tiny))
         elif scores.ndim == 2 and "alpha" in self.model_.history:
             scores = scores - scores.mean(axis=1, keepdims=True)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1:] == (2,) else scores
+        return scores[:, 1] - scores[:, 0] if scores.shape[1:] == (2,) and not self._has_several_labels else scores
 
     def _learn_classes(self, y: ArrayLike) -> Array:
         """Set `classes_`, and return each row's class number."""
@@ -108,9 +121,36 @@ def labels_for(loss: Loss, numbers: Array) -> Array:
     return 2 * numbers - 1 if loss.target == "signed" else numbers
 
 
+def _indicators(loss: Loss, y: Any) -> Array:
+    values = as_array("y", y.toarray() if issparse(y) else y).astype(np.float64)
+    require_all("y", values, np.isin(values, (0, 1)), "must be 0 or 1 for each of several labels", "Recode it.")
+    return labels_for(loss, values)
+
+
+def _several_held_out(loss: Loss, X: TableLike, y: Any) -> Dataset:
+    require_same_order(X_val=X, y_val=y)
+    return TransientDataset(X, _indicators(loss, y))
+
+
+def _for_each_label(loss: Loss, n_labels: int) -> Loss:
+    """The sum over the labels of a loss for two classes."""
+    if loss.n_outputs > 1 or loss.scope != "row" or loss.link not in _BINARY_LINKS:
+        raise ValueError(f"Several labels need a loss of one row and one log-odds, unlike {loss.name}. Try logistic().")
+
+    def each(function: Any) -> Any:
+        return lambda y, f, **named: jax.vmap(partial(function, **named))(y, f)
+
+    def total(y: Any, f: Any, **named: Any) -> Any:
+        return each(loss.fn)(y, f, **named).sum()
+
+    described: dict[str, Any] = {field.name: getattr(loss, field.name) for field in fields(Loss)}
+    described |= {"fn": total, "n_outputs": n_labels, "curvature": loss.curvature and each(loss.curvature)}
+    return Loss(**described)
+
+
 def _require_signed_scores(loss: Loss) -> None:
     """Refuse a loss under which the first class would never win, as when f is meant to be a probability."""
-    if loss.link in ("logit", "half_logit") and loss.scope == "row" and not loss.required_columns():
+    if loss.link in _BINARY_LINKS and loss.scope == "row" and not loss.required_columns():
         first_class = labels_for(loss, np.zeros(1))
         if not mean_loss(loss, first_class, -0.1) < mean_loss(loss, first_class, 0.0):
             raise ValueError(
@@ -159,16 +199,43 @@ class JaxBoostClassifier(BoostingClassifier):
         data: Any = None,
         groups: ArrayLike | None = None,
         eval_set: Any = None,
+        eval_metric: Any = None,
+        init_model: Any = None,
         callbacks: Any = None,
         **columns: Any,
     ) -> Self:
         """Fit to X, shape (n_rows, n_columns), and labels y, shape (n_rows,). See `JaxBoostRegressor.fit`.
 
+        For several labels, y has a column of 0 or 1 for each, and so have the predictions.
         `eval_set` is (X, y) with the same labels, or a `jb.Dataset` of y as the loss receives it.
         """
         others = {"sample_weight": sample_weight, "offset": offset, "groups": groups} | read_columns(data) | columns
         require_same_order(**{"X": X, "y": y} | others)
-        numbers, loss = self._learn_classes(y), self._loss()
+        earlier, known = self._earlier_model(init_model), getattr(init_model, "classes_", None)
+        if is_multilabel(y):
+            loss, labels, weights = self._learn_labels(y, sample_weight)
+            read_pair = partial(_several_held_out, loss)
+        else:
+            loss, labels, weights, by_class = self._learn_one_label(y, sample_weight)
+            read_pair = partial(self._held_out, loss, by_class)
+        if known is not None and not np.array_equal(known, self.classes_):
+            raise ValueError(f"init_model has the classes {known}, but y has {self.classes_}. Give y rows of each.")
+        rows = self._rows(X, labels, weights, offset, data, groups, columns)
+        sets = {
+            name: read_pair(*own) if isinstance(own, tuple | list) and len(own) == 2 else own
+            for name, own in named_sets(eval_set).items()
+        }
+        return self._train(loss, rows, sets or None, eval_metric=eval_metric, init_model=earlier, callbacks=callbacks)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _learn_one_label(self, y: ArrayLike, sample_weight: Any) -> tuple[Loss, Array, Array | None, Array | None]:
+        """Set `classes_`, and return the loss, its labels, the rows' weights and the classes'."""
+        numbers = self._learn_classes(y)
+        loss = self._loss(len(self.classes_))
         if loss.link == "ordinal" and len(self.classes_) > 2:
             numbers = self._rank_classes(y)[numbers]
         weights = None if sample_weight is None else read_weights(sample_weight, len(numbers))
@@ -176,11 +243,19 @@ class JaxBoostClassifier(BoostingClassifier):
         if by_class is not None:
             weights = by_class[numbers] * (1.0 if weights is None else weights)
         _require_signed_scores(loss)
-        rows = self._rows(X, labels_for(loss, numbers), weights, offset, data, groups, columns)
-        eval_set = eval_set[0] if isinstance(eval_set, list) and len(eval_set) == 1 else eval_set
-        if isinstance(eval_set, tuple | list) and len(eval_set) == 2 and not isinstance(eval_set[0], tuple | Dataset):
-            eval_set = self._held_out(eval_set[0], eval_set[1], loss, by_class)
-        return self._train(loss, rows, eval_set, callbacks=callbacks)
+        return loss, labels_for(loss, numbers), weights, by_class
+
+    def _learn_labels(self, y: Any, sample_weight: Any) -> tuple[Loss, Array, Any]:
+        """The same for a column of 0 or 1 for each label."""
+        if self.class_weight is not None:
+            raise ValueError("class_weight is for one label. With several, weight them in the loss.")
+        self.classes_ = np.arange(n_labels := np.shape(y)[1])
+        if isinstance(loss := self.loss, Loss) and loss.n_outputs == n_labels:
+            loss = loss if loss.link in _BINARY_LINKS else replace(loss, link="logit")
+        else:
+            _require_signed_scores(loss := self._loss(2))
+            loss = _for_each_label(loss, n_labels)
+        return loss, _indicators(loss, y), sample_weight
 
     def _rank_classes(self, y: ArrayLike) -> Array:
         """Put `classes_` from lowest to highest, and return each class's new number."""
@@ -202,7 +277,7 @@ class JaxBoostClassifier(BoostingClassifier):
         totals = np.bincount(numbers, weights)
         return totals.sum() / (len(totals) * np.where(totals > 0, totals, np.inf))
 
-    def _held_out(self, X: TableLike, given: ArrayLike, loss: Loss, by_class: Array | None) -> Dataset:
+    def _held_out(self, loss: Loss, by_class: Array | None, X: TableLike, given: ArrayLike) -> Dataset:
         require_same_order(X_val=X, y_val=given)
         y, by_label = column_or_1d(given), np.argsort(self.classes_)
         require_all("eval_set's y", y, ~find_missing(y), "must not be missing", "Drop that row.")
@@ -212,8 +287,7 @@ class JaxBoostClassifier(BoostingClassifier):
         numbers = by_label[np.searchsorted(self.classes_, y, sorter=by_label)]
         return TransientDataset(X, labels_for(loss, numbers), None if by_class is None else by_class[numbers])
 
-    def _loss(self) -> Loss:
-        n_classes = len(self.classes_)
+    def _loss(self, n_classes: int) -> Loss:
         default = losses.logistic() if n_classes == 2 else losses.softmax(n_classes)
         loss = resolve_loss(self.loss, default)
         if not isinstance(loss, Loss):

@@ -5,6 +5,7 @@ import textwrap
 import warnings
 from annotationlib import Format
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from numpy.typing import ArrayLike
 from jaxboost.arrays import Array
 from jaxboost.backends.cpu.objective.objective import CpuObjective
 from jaxboost.data.dataset import Targets, read_targets
+from jaxboost.distributions.distribution import Distribution, likelihood_at
 from jaxboost.errors import FitError, FitWarning
 from jaxboost.lab.canvas import panels
 from jaxboost.lab.curves import Curves
@@ -24,7 +26,7 @@ from jaxboost.lab.findings import FAULT, NOTE, Examination, Finding
 from jaxboost.lab.plot import draw_curves
 from jaxboost.lab.report import Report, columns_of
 from jaxboost.objective.calling import Inputs, call_loss, inputs_of
-from jaxboost.objective.intercept import fit_intercept
+from jaxboost.objective.intercept import finite_labels, fit_intercept
 from jaxboost.objective.jax_settings import jit, on_host
 from jaxboost.objective.loss import Loss, as_loss
 
@@ -59,12 +61,16 @@ class LossCheck(Report):
         Each has a `severity` ("fault" or "note"), `kind`, `where`, `problem` and `fix`.
     estimates : str
         The statistic of y that the best constant is.
+    likelihood : str or None
+        The labels over which the loss is a proper negative log-likelihood, in words; "" if there are none; and None
+        if the loss couples rows, has several labels or cannot be fitted.
     """
 
     name: str
     findings: list[Finding]
     estimates: str = ""
     _first_output: Examination | None = None
+    likelihood: str | None = None
 
     def __post_init__(self) -> None:
         self.findings.sort()
@@ -77,9 +83,12 @@ class LossCheck(Report):
 
     def summary(self) -> str:
         verdict = "is fit to train on" if self.ok else "has faults"
-        return f"The loss {self.name} {verdict}." + (
-            f" Its best constant is {self.estimates}." if self.estimates else ""
-        )
+        sentences = [f"The loss {self.name} {verdict}.", self.estimates and f"Its best constant is {self.estimates}."]
+        if self.likelihood is not None:
+            sentences.append(
+                f"It is a proper likelihood on {self.likelihood}." if self.likelihood else "It is not a likelihood."
+            )
+        return " ".join(filter(None, sentences))
 
     def plot(self) -> Figure:
         if self._first_output is None:
@@ -158,7 +167,16 @@ def check_loss(
         )
     elif trouble and not any(found.severity == FAULT for found in findings):
         findings.append(Finding(FAULT, "non-finite g", "the start", trouble.rstrip("."), ""))
-    return LossCheck(loss.name, findings, estimates, examinations[0])
+    has_distribution = loss.scope == "row" and targets.y.ndim == 1 and not trouble
+    support = _support(loss, targets, start, objective.params) if has_distribution else None
+    return LossCheck(loss.name, findings, estimates, examinations[0], support)
+
+
+def _support(loss: Loss, targets: Targets, start: Array, params: dict[str, Array]) -> str:
+    data = {name: column[:1] for name, column in targets.data.items() if (loss.domains or {}).get(name) != "boolean"}
+    with suppress(ValueError):
+        return Distribution(likelihood_at(loss, start[None], data, params)).support
+    return ""
 
 
 def _best_constant(loss: Loss, targets: Targets) -> tuple[CpuObjective, Array | None, str]:
@@ -174,7 +192,7 @@ def _best_constant(loss: Loss, targets: Targets) -> tuple[CpuObjective, Array | 
 
 def _scale(targets: Targets, start: float) -> float:
     """The spread of y if f is in its units, and otherwise 1, as on a log or logit scale."""
-    y = targets.y.reshape(len(targets.y), -1)[:, 0]
+    y = finite_labels(targets.y)[:, 0]
     in_units_of_y = np.quantile(y, 0.01) <= start <= np.quantile(y, 0.99) and len(np.unique(y)) > 2
     return float(np.abs(y - start).mean()) if in_units_of_y else 1.0
 
@@ -228,7 +246,7 @@ def _stray_indices(loss: Loss, targets: Targets, start: Array, params: dict[str,
 def _statistic(objective: CpuObjective, intercept: Array) -> str:
     """Name the intercept as a statistic of y."""
     y, weights, loss = objective.targets.y, objective.targets.weights, objective.loss
-    if loss.n_outputs > 1 or loss.scope != "row" or y.ndim > 1:
+    if loss.n_outputs > 1 or loss.scope != "row" or y.ndim > 1 or not np.isfinite(y).all():
         return f"f = {np.round(intercept, 6).squeeze()}"
     best, mean, share = intercept[0], np.average(y, weights=weights), np.average(y > 0, weights=weights)
     slopes = objective.gh[0, :, 0] / (1.0 if weights is None else weights)

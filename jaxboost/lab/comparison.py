@@ -184,7 +184,7 @@ def _sign(metric: Any, rows: Dataset, entry: dict[str, Any]) -> float:
     """1 if less of the metric is better, and −1 if more is. It is settled once, for all candidates."""
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         constant = train(entry["loss"], entry["loss"].suit(rows), n_estimators=0, n_jobs=entry.get("n_jobs"))
-    return _judge(metric, rows, rows, entry).sign(_raw_scores(constant, rows), constant.params)
+    return _judge(metric, rows, rows, entry).sign(_raw_scores(constant, rows), constant.flat_params)
 
 
 def _trial(
@@ -208,7 +208,7 @@ def _trial(
     start = time.perf_counter()
     model = train(**arguments).truncated()
     seconds = time.perf_counter() - start
-    return _judge(metric, test, training, entry)(_raw_scores(model, test), model.params), model.n_rounds, seconds
+    return _judge(metric, test, training, entry)(_raw_scores(model, test), model.flat_params), model.n_rounds, seconds
 
 
 def _judge(metric: Any, rows: Dataset, training: Dataset, entry: dict[str, Any]) -> Judge:

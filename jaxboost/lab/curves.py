@@ -9,6 +9,7 @@ from jaxboost.arrays import Array
 from jaxboost.backends.cpu.objective.scores import Scores
 from jaxboost.data.dataset import Targets
 from jaxboost.objective import autodiff
+from jaxboost.objective.intercept import finite_labels
 from jaxboost.objective.loss import Loss
 
 _COUPLED_ROWS, _COUPLED_CURVES = 24, 4
@@ -89,7 +90,7 @@ class Curves:
 
 def _varied_rows(targets: Targets) -> Array:
     """Rows spread over y, with each extreme of every other column at both ends of y."""
-    y = targets.y.reshape(len(targets.y), -1)
+    y = finite_labels(targets.y)
     by_y = np.argsort(y[:, 0], kind="stable")
     chosen = [*by_y[np.linspace(0, len(y) - 1, 7).astype(int)], np.abs(y[:, 0]).argmin()]
     for column in np.column_stack([y[:, 1:], *targets.data.values()]).T[:8]:

@@ -13,6 +13,7 @@ from jaxboost.data.checks import read_scores
 from jaxboost.data.dataset import read_targets
 from jaxboost.objective import autodiff
 from jaxboost.objective.loss import Loss, as_loss
+from jaxboost.objective.param_trees import by_path
 
 
 def scores_at(
@@ -29,7 +30,7 @@ def scores_at(
     targets = read_targets(len(y), y, sample_weight, data, groups, f=f)
     loss.check(targets)
     scores = Scores(loss, targets, read_scores("f", f, len(y), loss.n_outputs), thread_count(None))
-    scores.params |= {name: np.array(value, np.float64) for name, value in (params or {}).items()}
+    scores.params |= by_path(params)
     return scores
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.lab.curves import Curves, Values
+from jaxboost.objective.intercept import finite_labels
 
 FAULT, NOTE = "fault", "note"
 _HUGE = 1e30  # a loss that has grown this far may overflow in good faith
@@ -30,7 +31,7 @@ class Examination:
         distances = np.concatenate([scale * np.geomspace(0.013, 1300, 16), [1.1, 4.3, 11, 23, 41, 110, 800]])
         distances = np.minimum(distances, reach)
         common = np.concatenate([[start, 0, 1, -1], start + distances, start - distances])
-        own = curves.targets.y.reshape(len(curves), -1)[:, :1].astype(np.float64)
+        own = finite_labels(curves.targets.y)[:, :1].astype(np.float64)
         self.grid = curves.at(
             np.sort(
                 np.column_stack([own.clip(start - reach, start + reach), np.tile(common, (len(curves), 1))]), axis=1

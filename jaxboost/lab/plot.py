@@ -7,7 +7,8 @@ import numpy as np
 
 from jaxboost.arrays import Array, TableLike
 from jaxboost.data.dataset import read_targets
-from jaxboost.lab.canvas import literal, panels
+from jaxboost.lab.calibration import coverage, pit, reliability
+from jaxboost.lab.canvas import legend_below, literal, panels
 from jaxboost.lab.curves import Curves, Values
 from jaxboost.lab.derivatives import row_weights
 from jaxboost.losses import exponential, multiclass_exponential
@@ -19,7 +20,7 @@ from jaxboost.settings import integer
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["adaboost", "importances", "learning_curves", "loss", "tree"]
+__all__ = ["adaboost", "coverage", "importances", "learning_curves", "loss", "pit", "reliability", "tree"]
 
 _SHOWN_CURVES = 3
 
@@ -41,7 +42,7 @@ def loss(
     targets = read_targets(1, [y], data={name: [value] for name, value in (data or {}).items()})
     loss.check(targets)
     curves = Curves(loss, targets, np.zeros(loss.n_outputs), loss.initial_params(), output)
-    figure, axes = panels(loss.name, "gradient g", "curvature h", ax=ax)
+    figure, axes = panels(loss.name, "gradient g", "curvature h", ax=ax, height=3.9)
     steps = span * np.linspace(-1, 1, 401)
     drawn = draw_curves(curves, at + steps, axes)
     _, level, g, h = (values[0, len(steps) // 2] for values in drawn)
@@ -50,7 +51,7 @@ def loss(
     axes[0].plot(at + steps, level + g * steps + h * steps**2 / 2, "--", linewidth=1, label="second order")
     axes[0].plot(at, level, "ko", markersize=4)
     axes[0].set_ylim(low - 0.2 * (high - low), high)
-    axes[0].legend(frameon=False)
+    legend_below(axes[0])
     return figure
 
 
@@ -62,7 +63,7 @@ def draw_curves(curves: Curves, f: Array, axes: list[Any]) -> Values:
         for ax, part in zip(axes, values[1:], strict=True):
             ax.plot(f, part[row], label="y = " + ", ".join(f"{label:.4g}" for label in np.atleast_1d(y[row])))
             ax.set_xlabel("raw score f")
-    axes[0].legend(frameon=False)
+    legend_below(axes[0])
     return values
 
 

@@ -31,7 +31,7 @@ class Replay:
         self.rows.require_unchanged()
         scores = self.model.raw_scores(self.model.schema.encode(self.rows.table), self.rows.offset, index)
         objective = CpuObjective(self.loss, self.rows.targets, scores, self._n_threads)
-        objective.params = self.model.truncated(index).params
+        objective.params = self.model.truncated(index).flat_params
         objective.refresh()
         return objective
 

@@ -12,7 +12,7 @@ from jaxboost.backends.placement import require_one_process
 from jaxboost.boosting.train import train
 from jaxboost.data.dataset import Dataset, as_dataset
 from jaxboost.errors import FitError
-from jaxboost.lab.canvas import panels
+from jaxboost.lab.canvas import keep_outliers_in_their_place, legend_below, panels
 from jaxboost.lab.replay import Replay
 from jaxboost.lab.report import Report, columns_of
 from jaxboost.lab.taylor_splits import SplitChoices, SplitGains, split_choices, split_gains
@@ -90,16 +90,22 @@ class TaylorReport(Report):
         ).strip()
 
     def plot(self) -> Figure:
-        figure, (falls, ratios) = panels("fall in the loss", "true over second-order prediction")
+        figure, (falls, ratios) = panels("fall in the loss", "true over second-order prediction", height=3.9)
         rounds = self.table["round"]
         falls.plot(rounds, self.table["true"], "k", linewidth=3, alpha=0.35, label="true")
         for name in _PREDICTIONS:
             falls.plot(rounds, self.table[name], linewidth=1, label=f"{name} order")
-        falls.legend(frameon=False)
+        sizes = np.concatenate([self.table[name] for name in ("true", *_PREDICTIONS)])
+        if (sizes := sizes[np.isfinite(sizes) & (sizes != 0)]).min(initial=1.0) > 0:
+            falls.set_yscale("log")
+        else:  # a rise has to show too
+            falls.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(np.quantile(abs(sizes), 0.1))))
+        legend_below(falls)
         ratios.axhline(1, color="grey", linewidth=0.5)
         ratios.plot(rounds, self.ratio, "k.-", linewidth=1)
         ratios.plot(self.flagged, self.ratio[self.table["flag"] != ""], "ro")
         ratios.ticklabel_format(useOffset=False)
+        keep_outliers_in_their_place(ratios, y=self.ratio)
         falls.set_xlabel("round")
         ratios.set_xlabel("round (flagged in red)")
         return figure

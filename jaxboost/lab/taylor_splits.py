@@ -9,7 +9,7 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.backends.cpu.objective.objective import CpuObjective
 from jaxboost.boosting.method import Method, as_method
-from jaxboost.lab.canvas import panels
+from jaxboost.lab.canvas import legend_below, panels
 from jaxboost.lab.replay import Replay
 from jaxboost.lab.report import Report, columns_of
 from jaxboost.objective.objective import Step
@@ -57,14 +57,14 @@ class SplitGains(Report):
         return f"Of {len(self.table['exact']):,} candidate splits, the approximation {choice}."
 
     def plot(self) -> Figure:
-        figure, (ax,) = panels("gain of each candidate split")
+        figure, (ax,) = panels("gain of each candidate split", height=3.9)
         exact, approximate = self.table["exact"], self.table["approximate"]
         ax.axline((0, 0), slope=1, color="grey", linewidth=0.5)
         ax.plot(exact, approximate, ".", markersize=3, alpha=0.5)
         ax.plot(exact[0], approximate[0], "o", fillstyle="none", markersize=10, label="chosen")
         ax.plot(exact.max(), approximate[exact.argmax()], "x", markersize=8, label="best")
         ax.set(xlabel="exact", ylabel="second-order approximation")
-        ax.legend(frameon=False)
+        legend_below(ax)
         return figure
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxboost.arrays import Array
 from jaxboost.backends.cpu.objective.scores import Scores
-from jaxboost.lab.canvas import panels
+from jaxboost.lab.canvas import keep_outliers_in_their_place, legend_below, panels
 from jaxboost.lab.replay import Replay
 from jaxboost.lab.report import Report
 from jaxboost.objective import autodiff
@@ -53,12 +53,12 @@ class Remainder(Report):
         )
 
     def plot(self) -> Figure:
-        figure, (ax,) = panels("remainder against step size")
+        figure, (ax,) = panels("remainder against step size", height=3.9)
         for n, name in _ORDERS.items():
             label = f"{name} order: " + ("none" if np.isnan(self.order[n]) else f"slope {self.order[n]:.2f}")
             ax.loglog(self.table["step"], np.where(self.table[name] > 0, self.table[name], np.nan), ".-", label=label)
         ax.set_xlabel("multiple of the step taken")
-        ax.legend(frameon=False)
+        legend_below(ax)
         return figure
 
 
@@ -99,7 +99,9 @@ class LeafSteps(Report):
 
     def plot(self) -> Figure:
         figure, (ax,) = panels("leaf values, without penalty or shrinkage")
-        ax.axline((0, 0), slope=1, color="grey", linewidth=0.5)
+        equal = np.sort(self.table["exact"])
+        ax.plot(equal, equal, color="grey", linewidth=0.5)
+        keep_outliers_in_their_place(ax, x=self.table["exact"], y=self.table["newton"])
         ax.scatter(
             self.table["exact"],
             self.table["newton"],

@@ -2,6 +2,7 @@
 
 from jaxboost.losses.classification import (
     binomial_deviance,
+    brier,
     exponential,
     focal,
     hinge,
@@ -12,15 +13,22 @@ from jaxboost.losses.classification import (
     squared_hinge,
 )
 from jaxboost.losses.distributions import (
+    beta,
+    gamma_with_shape,
     gaussian,
     laplace,
     multi_quantile,
     multi_squared,
+    multivariate_normal,
     negative_binomial,
+    negative_binomial_with_shape,
+    normal_crps,
+    normal_mixture,
     student_t,
+    zero_inflated_lognormal,
     zero_inflated_poisson,
 )
-from jaxboost.losses.ranking import listwise_softmax, pairwise_logistic
+from jaxboost.losses.ranking import lambdarank, listwise_softmax, pairwise_logistic
 from jaxboost.losses.regression import (
     absolute,
     cauchy,
@@ -39,16 +47,20 @@ from jaxboost.losses.survival import cox, lognormal_aft, weibull_aft
 
 __all__ = [
     "absolute",
+    "beta",
     "binomial_deviance",
+    "brier",
     "cauchy",
     "cox",
     "expectile",
     "exponential",
     "focal",
     "gamma",
+    "gamma_with_shape",
     "gaussian",
     "hinge",
     "huber",
+    "lambdarank",
     "laplace",
     "listwise_softmax",
     "log_cosh",
@@ -57,7 +69,11 @@ __all__ = [
     "multi_quantile",
     "multi_squared",
     "multiclass_exponential",
+    "multivariate_normal",
     "negative_binomial",
+    "negative_binomial_with_shape",
+    "normal_crps",
+    "normal_mixture",
     "ordinal",
     "pairwise_logistic",
     "poisson",
@@ -70,5 +86,6 @@ __all__ = [
     "tukey",
     "tweedie",
     "weibull_aft",
+    "zero_inflated_lognormal",
     "zero_inflated_poisson",
 ]

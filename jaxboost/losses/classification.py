@@ -22,6 +22,12 @@ def logistic() -> Loss:
 
 
 @factory
+def brier() -> Loss:
+    """The squared error of the probability σ(f), for y in [0, 1]. It is bounded, so a wrong label does little harm."""
+    return Loss(lambda y, f: (y - jax.nn.sigmoid(f)) ** 2, link="logit", target="binary")
+
+
+@factory
 def binomial_deviance() -> Loss:
     """log(1 + e^(−2yf)) for y = ±1. f is half the log-odds, and the prediction a probability."""
     return Loss(lambda y, f: softplus(-2 * y * f), link="half_logit", target="signed")

@@ -30,3 +30,23 @@ def listwise_softmax() -> Loss:
         return -jnp.sum(gain * jax.nn.log_softmax(f)) / jnp.where(gain.any(), gain.sum(), 1)
 
     return Loss(loss, target="nonnegative", scope="group")
+
+
+@factory
+def lambdarank() -> Loss:
+    """Log loss on pairs, each weighted by what swapping it would do to the group's NDCG.
+
+    Burges (2010), "From RankNet to LambdaRank to LambdaMART: an overview".
+    """
+
+    def loss(y: Array, f: Array) -> Array:
+        def discount(is_ahead: Array) -> Array:
+            return 1 / jnp.log2(2.0 + is_ahead.sum(axis=1))
+
+        gain, places = jnp.exp2(y - y.max()) - jnp.exp2(-y.max()), jnp.arange(y.size)
+        best = gain @ discount((y > y[:, None]) | (y == y[:, None]) & (places < places[:, None]))
+        now = discount((f > f[:, None]) | (f == f[:, None]) & (y < y[:, None]))  # ties go against the better row
+        stakes = jnp.maximum(gain[:, None] - gain, 0) * abs(now[:, None] - now)
+        return jnp.sum(stakes * softplus(f - f[:, None])) / jnp.where(best > 0, best, 1)
+
+    return Loss(loss, target="nonnegative", scope="group")

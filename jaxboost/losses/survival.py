@@ -47,10 +47,10 @@ def _aft(scale: float, noise_loss: Callable[[Array, Array], Array]) -> Loss:
 def cox() -> Loss:
     """Cox's partial likelihood, with Breslow's rule for tied times. Predicts the hazard ratio, eᶠ."""
 
-    def loss(y: Array, f: Array, event: Array) -> Array:
+    def loss(y: Array, f: Array, event: Array, sample_weight: Array | float = 1.0) -> Array:
         latest_first, f = jnp.argsort(-y), f - jax.lax.stop_gradient(f.max())
         last_tied = jnp.searchsorted(-y[latest_first], -y, side="right") - 1
-        at_risk = jnp.cumsum(jnp.exp(f[latest_first]))[last_tied]
-        return jnp.sum(jnp.where(event, jnp.log(at_risk) - f, 0))
+        at_risk = jnp.cumsum((sample_weight / jnp.mean(sample_weight) * jnp.exp(f))[latest_first])[last_tied]
+        return jnp.sum(jnp.where(event, sample_weight * (jnp.log(at_risk) - f), 0))
 
     return Loss(loss, link="log", target="nonnegative", domains=_EVENT, scope="batch")

@@ -9,7 +9,9 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.data.schema import Schema
 from jaxboost.links import Link
+from jaxboost.model.provenance import Provenance
 from jaxboost.model.stages import Stages
+from jaxboost.params import nested
 from jaxboost.settings import integer
 from jaxboost.tree.tree import Tree
 
@@ -31,6 +33,7 @@ class Contents:
     n_jobs: int | None = None
     stages: Stages | None = None  # None if each round added one term and changed nothing else
     chosen: dict[str, Any] = field(default_factory=dict)
+    provenance: Provenance | None = None  # None if the leaves do not all come from one call of `train`
 
     @cached_property
     def n_outputs(self) -> int:
@@ -43,8 +46,13 @@ class Contents:
         return len(self.trees) // self.trees_per_term if self.stages is None else len(self.stages.rounds) - 1
 
     @property
-    def params(self) -> dict[str, Array]:
-        """The loss's learned parameters, as they were after the last round used."""
+    def params(self) -> dict[str, Any]:
+        """The loss's learned parameters, as they were after the last round used. Pytrees are dicts and lists."""
+        return nested(self.flat_params)
+
+    @property
+    def flat_params(self) -> dict[str, Array]:
+        """The same as arrays by path."""
         return self._params_after(self._rounds_used(None))
 
     @cached_property
@@ -81,6 +89,7 @@ class Contents:
             param_history={name: values[: n_rounds + 1] for name, values in self.param_history.items()},
             method_state={name: values[: n_rounds + 1] for name, values in self.method_state.items()},
             best_iteration=None,
+            provenance=self.provenance and self.provenance.first(n_trees // self.trees_per_term),
         )
         return model.with_stages(Stages(stages.values[:n_trees], stages.rounds[: n_rounds + 1])) if stages else model
 

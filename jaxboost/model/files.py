@@ -34,16 +34,16 @@ def write_atomically(path: FilePath, text: str) -> None:
         draft.unlink(missing_ok=True)
 
 
-def save(model: Contents, path: FilePath) -> None:
-    """Write a model to a file."""
-    body = write_model(model)
+def save(model: Contents, path: FilePath, **beside: Any) -> None:
+    """Write a model to a file, with any further keys."""
+    body = write_model(model) | beside
     write_atomically(
         path, _dump({"format": FORMAT, "version": VERSION, "sha256": checksum(body), "model": body}) + "\n"
     )
 
 
-def read_file[Loaded: Contents](path: FilePath, kind: type[Loaded]) -> Loaded:
-    """Read a file into a subclass of `Contents`, or refuse it by name."""
+def read_file[Loaded: Contents](path: FilePath, kind: type[Loaded]) -> tuple[Loaded, dict[str, Any]]:
+    """Read a file into a subclass of `Contents`, or refuse it by name. Its raw content comes second."""
     content = Path(path).read_bytes()
     try:
         document = json.loads(content)
@@ -64,7 +64,7 @@ def read_file[Loaded: Contents](path: FilePath, kind: type[Loaded]) -> Loaded:
         raise ValueError(
             f"Cannot load {os.fspath(path)!r}: {reason}. Restore the file, or save the model again."
         ) from None
-    return loaded
+    return loaded, document["model"]
 
 
 def checksum(body: Any) -> str:

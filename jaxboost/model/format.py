@@ -12,6 +12,7 @@ from jaxboost.data.schema import DENSE, Schema
 from jaxboost.model.contents import Contents
 from jaxboost.model.inspection import categories_sent, right_bins_of
 from jaxboost.model.integrity import require
+from jaxboost.model.provenance import ARGUMENTS, MOST_ARGUMENTS, Provenance, Rule
 from jaxboost.model.stages import Stage, Stages
 from jaxboost.tree.tree import NODE, Tree
 
@@ -53,6 +54,7 @@ def write_model(model: Contents) -> dict[str, Any]:
             "trees": [_write_tree(tree, schema) for tree in model.trees],
         }
         | ({"stages": _write_stages(model.stages)} if model.stages else {})
+        | ({"provenance": _write_provenance(model.provenance)} if model.provenance else {})
         | ({"chosen": model.chosen} if model.chosen else {})
     )
 
@@ -95,6 +97,7 @@ def read_model(body: Mapping[str, Any], version: int) -> Contents:
         loss_name=str(body["loss"]),
         stages=_read_stages(body["stages"]) if "stages" in body else None,
         chosen=dict(body.get("chosen", {})),
+        provenance=_read_provenance(body["provenance"], len(intercept)) if "provenance" in body else None,
         **per_round,
     )
 
@@ -144,6 +147,25 @@ def _read_stages(content: Mapping[str, Any]) -> Stages:
         return Stage(stage["n_terms"], intercept, scale, list(stage["terms"]), weights.reshape(-1, intercept.size))
 
     return Stages([np.array(values, np.float64) for values in content["values"]], list(map(read, content["rounds"])))
+
+
+def _write_provenance(provenance: Provenance) -> dict[str, Any]:
+    distinct = {rule: index for index, rule in enumerate(dict.fromkeys(provenance.rules))}
+    return provenance._asdict() | {
+        "distinct_rules": [rule._asdict() for rule in distinct],
+        "rules": [distinct[rule] for rule in provenance.rules],
+        "numbers": _write_array(provenance.numbers),
+    }
+
+
+def _read_provenance(content: Mapping[str, Any], n_outputs: int) -> Provenance:
+    distinct, fields = (
+        [Rule(**rule) for rule in content["distinct_rules"]],
+        {name: content[name] for name in Provenance._fields},
+    )
+    fields["numbers"] = _read_array(content["numbers"]).astype(float).reshape(-1, ARGUMENTS + MOST_ARGUMENTS, n_outputs)
+    fields["rules"] = [distinct[index] for index in content["rules"]]
+    return Provenance(**fields)
 
 
 def _write_tree(tree: Tree, schema: Schema) -> dict[str, Any]:

@@ -44,6 +44,12 @@ def check_model(model: Contents) -> None:
         _check_splits(tree, model.schema, f"tree {index}")
     if model.stages is not None:
         _check_stages(model, model.stages)
+    if (provenance := model.provenance) is not None:
+        require(
+            {len(each) for each in provenance[-4:]} == {len(model.trees) // model.trees_per_term}
+            and np.shape(provenance.monotone) in ((0,), (model.n_outputs, model.schema.n_columns)),
+            "the provenance does not match the trees",
+        )
     best = model.best_iteration
     require(
         best is None or (type(best) is int and 0 <= best < model.n_rounds), "best_iteration is not one of the rounds"

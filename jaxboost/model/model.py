@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from importlib import import_module
 from itertools import islice, pairwise
 from typing import Any
 
@@ -130,6 +131,10 @@ class Model(Contents):
         names = [self.schema.name(column) for column in range(table.shape[1])]
         return shap.Explanation(values[:, :-1], values[:, -1], numbers.T, shown.T, feature_names=names)
 
+    def to_jax(self) -> Any:
+        """Return the rounds that `predict` uses as a `jb.JaxModel`, a pytree that `jit`, `vmap` and `grad` accept."""
+        return import_module("jaxboost.differentiable.pytree").JaxModel.of(self)  # so that nothing else here loads JAX
+
     def save(self, path: FilePath) -> None:
         """Write the model as JSON, for `jb.load`. An existing file is replaced in one step."""
         save(self, path)
@@ -217,7 +222,7 @@ def load(path: FilePath) -> Model:
     ValueError
         If the file is damaged, edited, or of a newer format.
     """
-    return read_file(path, Model)
+    return read_file(path, Model)[0]
 
 
 Model.__module__ = "jaxboost"  # what a pickle refers to, so that this module can move

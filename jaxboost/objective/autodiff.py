@@ -8,8 +8,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.flatten_util import ravel_pytree
 
+from jaxboost.arrays import Array
 from jaxboost.objective.calling import Params
 from jaxboost.objective.diagonals import diagonal_of
 from jaxboost.objective.tracing import nested_jaxprs
@@ -41,6 +43,11 @@ def probed(loss: Scalar, f: jax.Array, signs: jax.Array) -> tuple[jax.Array, ...
         return level, g, signs * times(signs)
     (level, g), (_, product) = jax.jvp(jax.value_and_grad(loss), (f,), (signs,))
     return level, g, signs * product
+
+
+def random_signs(n_rows: int, n_outputs: int) -> Array:
+    """The signs with which a loss that couples rows is `probed`, shape (n_rows, n_outputs)."""
+    return np.random.default_rng(0).choice([-1.0, 1.0], (n_rows, n_outputs))
 
 
 def diagonal(loss: Scalar, f: jax.Array) -> tuple[jax.Array, ...]:

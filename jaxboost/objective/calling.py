@@ -11,6 +11,7 @@ import numpy as np
 from jaxboost.arrays import Array
 from jaxboost.data.dataset import Targets
 from jaxboost.objective.loss import Loss
+from jaxboost.objective.param_trees import shaped_like
 
 Inputs = tuple[Any, dict[str, Any]]  # y, and the data columns
 Params = dict[str, Array]
@@ -36,12 +37,15 @@ _MISTAKES: dict[type[Exception], str] = {
 
 def inputs_of(loss: Loss, targets: Targets) -> Inputs:
     """The per-row arguments, in the types that the function receives."""
-    return targets.y.astype(np.int64) if loss.target == "class" else targets.y, targets.data
+    data = targets.data
+    if loss.weighs_rows:
+        data = {"sample_weight": np.ones(len(targets.y)) if targets.weights is None else targets.weights} | data
+    return targets.y.astype(np.int64) if loss.target == "class" else targets.y, data
 
 
 def call_loss(loss: Loss, inputs: Inputs, params: Mapping[str, Array], f: jax.Array) -> jax.Array:
     """Evaluate the loss on one row, group or batch."""
-    y, data = inputs
+    (y, data), params = inputs, shaped_like(loss.params, params)
     # A jitted function would answer from its own, possibly stale, trace.
     function = loss.fn.__wrapped__ if isinstance(loss.fn, jax.stages.Wrapped) else loss.fn  # type: ignore[attr-defined]
     try:
@@ -74,7 +78,7 @@ def call_loss(loss: Loss, inputs: Inputs, params: Mapping[str, Array], f: jax.Ar
 def call_curvature(loss: Loss, inputs: Inputs, params: Params, f: jax.Array) -> jax.Array:
     """Evaluate the loss's own `curvature`: shaped like f, or a matrix for one row's outputs."""
     y, data = inputs
-    result = jnp.asarray(loss.curvature(y, f, **data, **params), f.dtype)  # type: ignore[misc]
+    result = jnp.asarray(loss.curvature(y, f, **data, **shaped_like(loss.params, params)), f.dtype)  # type: ignore[misc]
     if result.shape in ((), f.shape):
         return jnp.broadcast_to(result, f.shape)
     if loss.scope != "row" or result.shape != 2 * f.shape:

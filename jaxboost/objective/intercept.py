@@ -60,12 +60,20 @@ def fit_intercept(objective: Objective, offset: Array | None = None) -> Array:
     return intercept
 
 
+def finite_labels(y: Array) -> Array:
+    """Shape (n_rows, k), with the column's median for any label that is NaN or infinite."""
+    y = y.reshape(len(y), -1)
+    if (is_finite := np.isfinite(y)).all():
+        return y
+    return np.where(is_finite, y, np.ma.median(np.ma.masked_invalid(y), axis=0).filled(0.0))
+
+
 def _best_start(objective: Objective, offset: Array | None) -> tuple[Array, float]:
     """The best of a few natural constants, so that a flat or bumpy loss starts well, and the labels' spread."""
     if offset is None:
         offset = np.broadcast_to(0.0, (len(objective.targets.y), objective.n_outputs))
     y, offset = (objective.cluster.sample(rows, _SAMPLE_ROWS) for rows in (objective.targets.y, offset))
-    y, offset = y.reshape(len(y), -1), offset.reshape(len(y), -1)
+    y, offset = finite_labels(y), offset.reshape(len(y), -1)
     residuals = y - offset if y.shape == offset.shape else y[:, :1] - offset
     typical = np.quantile(residuals, [0.5, 0.25, 0.75], axis=0)
     zero, ones = np.zeros(objective.n_outputs), np.ones(objective.n_outputs)
@@ -92,7 +100,7 @@ def _onto_a_label(objective: Objective, intercept: Array) -> Array:
     """
     if objective.current.totals[:, POSITIVE_H].all():
         return intercept
-    y = objective.targets.y.reshape(len(objective.targets.y), -1)
+    y = finite_labels(objective.targets.y)
     labels = np.broadcast_to(y if y.shape[1] == len(intercept) else y[:, :1], (len(y), len(intercept)))
 
     def nearest(labels: Array) -> Array:
@@ -118,7 +126,7 @@ def _has_saturated(objective: Objective, intercept: Array) -> bool:
 
 
 def _labels_vary(objective: Objective) -> bool:
-    y = objective.targets.y
+    y = finite_labels(objective.targets.y)
     return bool(np.ptp(objective.cluster.gather([y.min(), y.max()])))
 
 

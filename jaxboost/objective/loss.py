@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from jaxboost.arrays import Array
-from jaxboost.data.checks import as_array, require_all
+from jaxboost.data.checks import require_all
 from jaxboost.data.dataset import Dataset, Targets
 from jaxboost.errors import suggestion
 from jaxboost.links import Link, check_link
+from jaxboost.objective.param_trees import by_path, shaped_like
 from jaxboost.settings import integer
 
 MAX_OUTPUTS = 1000
@@ -21,8 +22,10 @@ SCOPES = ("row", "group", "batch")
 # Each domain: its test, given the values and the number of classes, and its description.
 _DOMAINS: dict[str, tuple[Callable[[Array, float], Array], str]] = {
     "real": (lambda y, _: np.isfinite(y), "real numbers"),
+    "extended": (lambda y, _: np.ones(y.shape, bool), "real numbers, ±inf or NaN"),
     "nonnegative": (lambda y, _: y >= 0, "nonnegative (y ≥ 0)"),
     "positive": (lambda y, _: y > 0, "positive (y > 0)"),
+    "unit": (lambda y, _: (y > 0) & (y < 1), "strictly between 0 and 1"),
     "binary": (lambda y, _: (y >= 0) & (y <= 1), "0 or 1, or probabilities between them"),
     "boolean": (lambda y, _: (y == 0) | (y == 1), "0 or 1 (False or True)"),
     "signed": (lambda y, _: np.abs(y) == 1, "-1 or +1 (2 * y - 1 converts 0 and 1)"),
@@ -41,16 +44,17 @@ class Loss:
     n_outputs : int
         With K > 1, one row's f has shape (K,).
     link : str, or one str per output
-        What `predict` applies: identity, logit, half_logit, log, softmax, sorted or ordinal.
+        What `predict` applies: identity, logit, half_logit, log, softplus, softmax, sorted or ordinal.
     target : str
-        The labels allowed: real, nonnegative, positive, binary (0 to 1), boolean (0 or 1), signed,
-        or class, which reaches `fn` as an integer.
+        The labels allowed: real, extended (also ±inf and NaN), nonnegative, positive, unit (between 0 and 1),
+        binary (0 to 1), boolean (0 or 1), signed, or class, which reaches `fn` as an integer.
     domains : dict, optional
         The values allowed in `data` columns, by name and in the words of `target`.
     scope : str
         `fn` sees one row, the m rows of one group, or the whole batch. In the last two, y and f
-        gain a leading axis of rows, and `fn` returns their total loss.
-    params : dict of arrays, optional
+        gain a leading axis of rows, and `fn` returns their total loss. If it then has an argument
+        `sample_weight`, it gets the rows' weights and applies them itself.
+    params : dict of arrays or pytrees, optional
         Starting values of parameters that are learned along with the trees.
     curvature : callable, optional
         A JAX function with `fn`'s arguments, such as the Fisher information, that stands for h in splits
@@ -89,22 +93,36 @@ class Loss:
 
     def __call__(self, y: Any, f: Any, **named: Any) -> Any:
         """Evaluate `fn`, so that one loss can be used inside another."""
-        return self.fn(y, f, **self.initial_params() | named)
+        return self.fn(y, f, **shaped_like(self.params, self.initial_params()) | named)
 
     def __repr__(self) -> str:
         return f"Loss({self.name})"
 
+    @property
+    def n_classes(self) -> float:
+        """How many class numbers the target "class" allows."""
+        count = len(self.initial_params()["cuts"]) + 1 if self.link == "ordinal" else self.n_outputs
+        return count if count > 1 else np.inf
+
+    @property
+    def weighs_rows(self) -> bool:
+        """Whether it couples rows, and takes their weights."""
+        return self.scope != "row" and any(each.name == "sample_weight" for each in self._named_arguments())
+
     def initial_params(self) -> dict[str, Array]:
-        """The starting parameters, as float64 arrays."""
-        return {
-            name: np.array(as_array(f"params[{name!r}]", value), np.float64)
-            for name, value in (self.params or {}).items()
-        }
+        """The starting parameters, as float64 arrays by path."""
+        return by_path(self.params)
 
     def check(self, targets: Targets, where: str = "") -> None:
         """Refuse labels outside the domain, and columns or groups that do not fit the function."""
-        n_classes = len(self.initial_params()["cuts"]) + 1 if self.link == "ordinal" else self.n_outputs
-        self._check_domain(f"{where}y", targets.y, self.target, n_classes if n_classes > 1 else np.inf, targets.row_ids)
+        if self.target != "extended":
+            cure = 'Drop or fill that row, or let the loss read it: jb.Loss(fn, target="extended").'
+            require_all(f"{where}y", targets.y, np.isfinite(targets.y), "must be finite", cure, targets.row_ids)
+        self._check_domain(f"{where}y", targets.y, self.target, self.n_classes, targets.row_ids)
+        self.check_columns(targets, where)
+
+    def check_columns(self, targets: Targets, where: str = "") -> None:
+        """The same, but for the labels."""
         if self.scope == "group" and targets.groups is None:
             raise ValueError(f'A loss with scope="group" needs {where}groups: a group label for each row.')
         if self.scope != "group" and targets.groups is not None:
@@ -136,7 +154,8 @@ class Loss:
         needed = (
             each for each in self._named_arguments() if each.default is each.empty and each.kind != each.VAR_KEYWORD
         )
-        return [each.name for each in needed if each.name not in (self.params or ())]
+        filled = [*(self.params or ()), *["sample_weight"] * self.weighs_rows]
+        return [each.name for each in needed if each.name not in filled]
 
     def takes(self, name: str) -> bool:
         """Whether `fn` accepts an argument of this name."""
@@ -182,3 +201,16 @@ class Loss:
 def as_loss(loss: Loss | Callable[..., Any]) -> Loss:
     """Wrap a bare function."""
     return loss if isinstance(loss, Loss) else Loss(loss)
+
+
+def loss_for(given: Loss | Callable[..., Any], model: Any) -> Loss:
+    """The loss of a fitted model. A bare function gets that model's outputs, link and learned parameters."""
+    if not hasattr(model, "param_history"):
+        raise TypeError(f"This needs a jb.Model, not {type(model).__name__}. An estimator has its own in .model_.")
+    if not isinstance(loss := given, Loss):
+        loss = Loss(given, n_outputs=model.n_outputs, link=model.link, params=model.params)
+    if loss.n_outputs != model.n_outputs:
+        raise ValueError(f"The model has {model.n_outputs} outputs but the loss has {loss.n_outputs}. They must agree.")
+    if (names := loss.initial_params().keys()) != model.flat_params.keys():
+        raise ValueError(f"The model learned the params {sorted(model.flat_params)}, but the loss has {sorted(names)}.")
+    return loss

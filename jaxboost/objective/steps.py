@@ -31,17 +31,18 @@ def line_search(
     return minimise(probe, probe(np.zeros(1)), Terms(), tolerance=tolerance, guess=np.array([guess]))
 
 
-def newton_direction(gradients: Array, hessians: Array) -> Array:
+def newton_direction(gradients: Any, hessians: Any) -> Any:
     """Solve H·w = −g for a stack of systems, shapes (n, K) and (n, K, K), always downhill.
 
     Negative curvature counts as positive, and directions without curvature are left alone.
     """
-    diagonal = np.abs(np.einsum("nkk->nk", hessians))
-    unit = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))  # each output on its own scale
-    curvatures, axes = np.linalg.eigh(hessians * unit[:, :, None] * unit[:, None, :])
-    curvatures = np.abs(curvatures)
-    curvatures[curvatures <= 1e-10 * curvatures.max(axis=1, keepdims=True)] = np.inf
-    return -unit * np.einsum("nkj,nj->nk", axes, np.einsum("nkj,nk->nj", axes, gradients * unit) / curvatures)
+    xp = hessians.__array_namespace__()
+    diagonal = abs(xp.einsum("nkk->nk", hessians))
+    unit = 1 / xp.sqrt(xp.where(diagonal > 0, diagonal, 1.0))  # each output on its own scale
+    curvatures, axes = xp.linalg.eigh(hessians * unit[:, :, None] * unit[:, None, :])
+    curvatures = abs(curvatures)
+    curvatures = xp.where(curvatures <= 1e-10 * curvatures.max(axis=1, keepdims=True), np.inf, curvatures)
+    return -unit * xp.einsum("nkj,nj->nk", axes, xp.einsum("nkj,nk->nj", axes, gradients * unit) / curvatures)
 
 
 def improve_params(objective: Objective) -> None:

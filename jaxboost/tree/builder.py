@@ -16,7 +16,7 @@ from jaxboost.tree.constraints import read_interactions, read_monotone
 from jaxboost.tree.growth import GROWING_NODE, OUTPUT, POLICY, STATE, TALLY, UNLIMITED, Growth
 from jaxboost.tree.pruning import FinishedTree
 from jaxboost.tree.regularisation import least_cover, ridge
-from jaxboost.tree.sampling import Bag
+from jaxboost.tree.sampling import Bag, round_seed
 from jaxboost.tree.tree import NODE, Tree
 
 _GOLDEN = 0x9E3779B97F4A7C15
@@ -49,7 +49,7 @@ class TreeBuilder:
         column_order: Array | None = None,
     ) -> None:
         self.backend, self.settings = backend, settings
-        self.monotone = read_monotone(settings.monotone_constraints, schema)
+        self.monotone = read_monotone(settings.monotone_constraints, schema, backend.n_trees * n_values)
         self._seed, self._drawn_for = seed, -1
         n_outputs, policy = backend.n_trees * n_values, np.zeros(1, POLICY)
         self._sizes = Scale(np.zeros((n_outputs, N_TOTALS)), *np.zeros((2, n_outputs)))
@@ -77,7 +77,7 @@ class TreeBuilder:
 
         Leaves are kept within `max_step`, and gains are counted in `gain_unit`.
         """
-        seed, n_trees = self._round_seed(round_index) ^ number * _GOLDEN % 2**63, self.backend.n_trees
+        seed, n_trees = round_seed(self._seed, round_index) ^ number * _GOLDEN % 2**63, self.backend.n_trees
         self._sizes.totals[:], self._sizes.child_h[:], self._sizes.ridge_h[:] = sizes
         self.in_bag(round_index)
         if n_trees == 1:
@@ -94,12 +94,11 @@ class TreeBuilder:
     def in_bag(self, round_index: int) -> Any:
         """The rows drawn for a round, as the backend holds them."""
         if self.settings.subsample < 1 and round_index != self._drawn_for:
-            self.backend.draw(Bag.draw(self.backend.n_rows, self.settings.subsample, self._round_seed(round_index)))
+            self.backend.draw(
+                Bag.draw(self.backend.n_rows, self.settings.subsample, round_seed(self._seed, round_index))
+            )
             self._drawn_for = round_index
         return self.backend.in_bag
-
-    def _round_seed(self, round_index: int) -> int:
-        return (self._seed << 31) + (round_index << 13)
 
 
 def agreed_seed(settings: Settings, cluster: Cluster) -> int:

@@ -12,9 +12,9 @@ from jaxboost.data.schema import Schema
 from jaxboost.tree.tree import Tree
 
 
-def read_monotone(given: Any, schema: Schema) -> Array:
-    """Return each column's direction, shape (n_columns,), of -1, 0 and 1."""
-    directions = np.zeros(schema.n_columns, np.int64)
+def read_monotone(given: Any, schema: Schema, n_outputs: int) -> Array:
+    """Return each column's direction for each output, shape (n_outputs, n_columns), of -1, 0 and 1."""
+    directions = np.zeros((n_outputs, schema.n_columns), np.int64)
     if given is None:
         return directions
     if isinstance(given, Mapping):
@@ -27,14 +27,18 @@ def read_monotone(given: Any, schema: Schema) -> Array:
             "Give one for each, or a dict."
         )
     for index, direction in zip(columns, given, strict=True):
-        if direction not in (-1, 0, 1):
-            raise ValueError(f"monotone_constraints gives {direction!r} for {schema.name(index)!r}. Use -1, 0 or 1.")
-        if direction and index in schema.categories:
+        own = np.array(direction, object)
+        if own.shape not in ((), (n_outputs,)) or not all(each in (-1, 0, 1) for each in own.flat):
+            raise ValueError(
+                f"monotone_constraints gives {direction!r} for {schema.name(index)!r}. Use -1, 0 or 1"
+                + (f", or one of those for each of the {n_outputs} outputs." if n_outputs > 1 else ".")
+            )
+        if own.any() and index in schema.categories and index not in schema.ordered:
             raise ValueError(
                 f"monotone_constraints names {schema.name(index)!r}, whose categories have no "
-                "order. Encode it as numbers."
+                "order. Make it an ordered categorical, or encode it as numbers."
             )
-        directions[index] = direction
+        directions[:, index] = own
     return directions
 
 
@@ -54,10 +58,10 @@ def read_interactions(given: Any, schema: Schema) -> Array:
 
 
 def obeys_monotone(tree: Tree, directions: Array) -> bool:
-    """Whether a tree could have been grown under these directions, shape (n_columns,)."""
+    """Whether a tree could have been grown under these directions, shape (n_outputs, n_columns)."""
     clipped = tree.values.copy()
-    for values in clipped:
-        enforce_monotone(tree.nodes, directions, values)
+    for own, values in zip(directions[tree.outputs], clipped, strict=True):
+        enforce_monotone(tree.nodes, own, values)
     return np.array_equal(clipped, tree.values)
 
 

@@ -20,7 +20,19 @@ import numpy as np
 from jaxboost.backends.cpu.native.instructions import signed
 from jaxboost.backends.cpu.native.jit import inline, subroutine
 from jaxboost.tree.formulas import leaf_value
-from jaxboost.tree.growth import GRADIENTS, HESSIANS, HIGHEST, LEFT, LOWEST, NONE, UNLIMITED, WHOLE, Growth, node_limits
+from jaxboost.tree.growth import (
+    GRADIENTS,
+    HESSIANS,
+    HIGHEST,
+    LEFT,
+    LOWEST,
+    NONE,
+    UNLIMITED,
+    WHOLE,
+    Growth,
+    direction_of,
+    node_limits,
+)
 from jaxboost.tree.sampling import scramble, thin, uniform
 from jaxboost.tree.splits import NEARLY
 from jaxboost.tree.units import choose_units
@@ -148,7 +160,7 @@ def _split(growth: Growth, node: int, lane: int) -> None:
 @inline
 def _bound_children(growth: Growth, node: int, output: int) -> None:
     """Below a monotone split, keep each side to its own side of the children's midpoint."""
-    left, direction = np.int64(growth.nodes[node].left), growth.monotone[growth.nodes[node].column]
+    left, direction = np.int64(growth.nodes[node].left), direction_of(growth, output, growth.nodes[node].column)
     limits, reg_lambda, middle = node_limits(growth, node, output), growth.outputs[output].reg_lambda, 0.0
     for child in range(left, left + 2):
         growth.bounds[child, output, LOWEST], growth.bounds[child, output, HIGHEST] = limits[1], limits[2]

@@ -80,7 +80,7 @@ class Growth(NamedTuple):
 
     policy: Array  # POLICY, (1,): what the builder asks for
     sizes: Scale  # of every output of the round
-    monotone: Array  # (n_columns,) of -1, 0, 1
+    monotone: Array  # (n_outputs, n_columns) of -1, 0, 1
     interactions: Array  # (n_sets, n_columns): the sets of columns that may share a path
     bias_factors: Array  # (n_columns,): how many times a column of categories must repay its selection bias
     column_order: Array  # (n_columns,): in which they get their random numbers
@@ -95,6 +95,12 @@ class Growth(NamedTuple):
     in_tree: Array  # (n_columns,): the columns drawn for the tree
     allowed: Array  # (2 * n_lanes, n_columns): those that each slot's node may split on
     drawn_cuts: Array  # like `allowed`: the share of the node's H at which a numeric column must be cut, or 0 for any
+
+
+@inline
+def direction_of(growth: Growth, output: int, column: int) -> int:
+    """The monotone constraint on one of this tree's outputs."""
+    return growth.monotone[growth.policy[0].tree * len(growth.outputs) + output, column]
 
 
 @inline

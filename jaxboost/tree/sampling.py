@@ -64,9 +64,23 @@ class Bag(NamedTuple):
     @classmethod
     def draw(cls, n_rows: int, kept: float, seed: int) -> Bag:
         """A random bag, with the share `kept` of the rows."""
-        bits = np.frombuffer(hashlib.shake_128(b"%d" % seed).digest(8 * _SWAPS + 4), "<u4").astype(np.int64)
+        return cls.from_bits(n_rows, max(1, int(kept * n_rows + 0.5)), random_bits(seed))
+
+    @classmethod
+    def from_bits(cls, n_rows: Any, size: Any, bits: Any) -> Bag:
+        """The bag that some `random_bits` stand for."""
         places = bits[_SWAPS:] * n_rows >> 32
-        return cls(n_rows, max(1, int(kept * n_rows + 0.5)), places[0], places[1:], bits[:_SWAPS] | 1)
+        return cls(n_rows, size, places[0], places[1:], bits[:_SWAPS] | 1)
+
+
+def random_bits(seed: int) -> Array:
+    """As many random 32-bit numbers as a bag takes."""
+    return np.frombuffer(hashlib.shake_128(b"%d" % seed).digest(8 * _SWAPS + 4), "<u4").astype(np.int64)
+
+
+def round_seed(seed: int, round_index: int) -> int:
+    """The seed of one round's draws."""
+    return (seed << 31) + (round_index << 13)
 
 
 @formula

@@ -80,3 +80,29 @@ def test_paths_keep_to_one_set_of_columns(method):
 def test_bad_constraints_are_explained(chosen, message):
     with pytest.raises(ValueError, match=message):
         jb.train(half_squared, pd.DataFrame({"size": [1, 2], "colour": ["a", "b"]}), [0, 1], **chosen)
+
+
+@pytest.mark.parametrize("multi_strategy", ["one_output_per_tree", "multi_output_tree"])
+def test_each_output_has_its_own_direction(rng, backend, multi_strategy):
+    X = rng.uniform(-1, 1, (500, 1))
+    y = np.column_stack([X + np.sin(9 * X), X**2, np.sin(9 * X) - X])
+    chosen = {"monotone_constraints": {0: (1, 0, -1)}, "multi_strategy": multi_strategy, "n_estimators": 30}
+    model = jb.train(jb.losses.multi_squared(3), X, y, **chosen, **backend)
+    rising, free, falling = np.diff(model.predict(np.sort(X, axis=0)), axis=0).T
+    assert rising.min() >= 0 < rising.max() and falling.max() <= 0 > falling.min() and free.min() < 0 < free.max()
+
+
+def test_an_ordered_categorical_takes_a_direction(rng, tmp_path):
+    levels = ["none", "low", "mid", "high", "extreme"]
+    X = pd.DataFrame({"band": pd.Categorical(rng.choice([*levels, None], 600), levels, ordered=True)})
+    y = np.array([0, 2, 1, 4, 5, 9.0])[X["band"].cat.codes]
+    chosen = {"monotone_constraints": {"band": 1}, "n_estimators": 8, "learning_rate": 0.5}
+    model = jb.train(half_squared, X, y, eval_set=(X, y), **chosen)
+    np.testing.assert_allclose(model.history["eval_loss"][-1], np.mean((model.predict(X) - y) ** 2) / 2)
+    model.save(tmp_path / "model.json")
+    resumed = jb.train(half_squared, X, y, init_model=jb.load(tmp_path / "model.json"), **chosen)
+    found = resumed.predict(pd.DataFrame({"band": [*levels, None]}))
+    np.testing.assert_allclose(found, [0, 1.5, 1.5, 4, 5, 9], atol=0.1)
+    assert np.diff(found[:5]).min() >= 0
+    with pytest.raises(ValueError, match="break monotone_constraints"):
+        jb.train(half_squared, X, y, init_model=jb.train(half_squared, X, y, n_estimators=2), **chosen)

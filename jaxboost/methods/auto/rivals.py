@@ -6,12 +6,11 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 import jaxboost as jb
 from jaxboost.methods.auto.trust_region import Round, TrustRegion
+from jaxboost.methods.auto.warm_up import choose_convex_loss
 
 Rival = Callable[[jb.Fit], Iterator[Round]]
 
@@ -74,7 +73,7 @@ def _warm_up(fit: jb.Fit, n_rounds: int) -> jb.Ensemble | None:
     """Rounds of a convex loss, unless there are none or the true loss is not finite after them."""
     with suppress(jb.FitError):
         if n_rounds:
-            convex = _convex_loss(fit.loss, fit.at(fit.start))
+            convex = choose_convex_loss(fit.loss, fit.at(fit.start))
             warm, _ = fit.rehearse(lambda fit: TrustRegion(fit, fit.start).rounds(fit.start), n_rounds, convex)
             return warm if fit.at(warm).is_finite else None
     return None
@@ -84,15 +83,3 @@ def _held_out_value(fit: jb.Fit, rival: Rival, n_rounds: int) -> float:
     with suppress(jb.FitError):
         return fit.rehearse(rival, min(n_rounds, fit.settings.n_estimators))[1]
     return np.inf
-
-
-def _convex_loss(loss: jb.Loss, point: jb.Point) -> jb.Loss:
-    """A loss that the labels alone choose. Unless they are classes, it moves only the first output."""
-    if loss.target == "class" and loss.n_outputs > 1:
-        return jb.Loss(lambda y, f: jax.nn.logsumexp(f) - f[y], n_outputs=loss.n_outputs, target="class")
-    high, low = np.multiply(point.map(lambda row: (1.0 * row.y.max(), -1.0 * row.y.max())).max(), (1, -1)).tolist()
-    if point.map(lambda row, low, high: ((row.y > low) & (row.y < high)).any(), low, high).total():
-        return jb.Loss(lambda y, f: abs(y - f.ravel()[0]).sum(), n_outputs=loss.n_outputs)
-    return jb.Loss(
-        lambda y, f: jax.nn.softplus(jnp.where(y > low, -1, 1) * f.ravel()[0]).sum(), n_outputs=loss.n_outputs
-    )

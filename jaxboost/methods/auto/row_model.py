@@ -38,9 +38,10 @@ def smoothed(row: jb.Row, width: jax.Array) -> tuple[jax.Array, jax.Array]:
     """g and h of the loss averaged over f ± width. An output of zero width keeps its own."""
     signs, at = _orthogonal_signs(len(width)), jax.value_and_grad(lambda f: row.loss(f.reshape(row.f.shape)))
     (high, high_g), (low, low_g) = (jax.vmap(at)(row.f + side * signs * width) for side in (1, -1))
-    g, h = ((signs * change).mean(axis=0) / (2 * width) for change in ((high - low)[:, None], high_g - low_g))
+    span = jnp.where(width > 0, 2 * width, 1.0)
+    g, h = ((signs * change).mean(axis=0) / span for change in ((high - low)[:, None], high_g - low_g))
     near_wall = (row.h * width > abs(row.g)) & (h > row.h)  # its own h will do, and the wall would only repel it
-    is_known = jnp.isfinite(g + h) & ~near_wall
+    is_known = (width > 0) & jnp.isfinite(g + h) & ~near_wall
     return jnp.where(is_known, g, row.g), jnp.where(is_known, h, row.h)
 
 

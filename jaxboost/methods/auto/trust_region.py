@@ -38,13 +38,13 @@ class TrustRegion:
         """Take as much of the step as does not raise the loss."""
         fit, radius, is_smoothed, searched = self._fit, self._fit.state["radius"], bool(self.model.width), False
         if (reach := max((trees.longest / radius).tolist())) > 1 and not self._is_exact(point, trees):
-            trees = trees.with_values(trees.values.clip(-radius[trees.output], radius[trees.output]))
+            trees = trees.clipped(radius)
         rate = fit.learning_rate * pace(fit, point, trees)
         promised, rounding = -trees.promise(rate) / fit.total_weight, 1e-12 * abs(point.loss)
         # A step that is fitted to a sample may cost the other rows what it gains.
         excused = abs(promised) / fit.settings.subsample if fit.settings.subsample < 1 else 0.0
         for share in (1.0, 0.5, 0.25, 0.125, 0.0):
-            tried = point.attempt(trees if share else trees.with_values(0 * trees.values), (share or 1) * rate)
+            tried = point.attempt(trees if share else trees.clipped(0.0), (share or 1) * rate)
             if tried.loss <= point.loss and not math.isfinite(tried.slope):  # step off an isolated bad point
                 tried = point.attempt(trees, 0.999 * share * rate)
             fall = point.loss - tried.loss + excused
@@ -96,7 +96,7 @@ class TrustRegion:
         ridge = _SEARCH_ROWS * fit.row_weight * point.mean_abs_g / length if fit.settings.reg_lambda == "auto" else None
         trees = trees.with_values(point.minimise(trees, ridge, tolerance=0.1))
         state["radius"] = np.maximum(state["radius"], trees.longest)
-        return trees
+        return trees.frozen()
 
     def _begin(self, point: jb.Point, jointly: bool) -> None:
         fit, steps, zeros = self._fit, typical_step(point), np.zeros(self._fit.loss.n_outputs)

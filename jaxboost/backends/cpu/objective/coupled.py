@@ -46,9 +46,12 @@ class CoupledForm(Form):
         groups = np.zeros(self.n_rows, np.int64) if targets.groups is None else targets.groups
         self._order, self._sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
         self._starts = np.cumsum(self._sizes) - self._sizes
-        self._check_weights(targets, groups)
+        # Results are multiplied by the weights later, so those that the loss has applied are taken out first.
+        self._applied = targets.weights if loss.weighs_rows and "sample_weight" not in targets.data else None
+        if self._applied is None:
+            self._check_weights(targets, groups)
         self._inputs = inputs_of(loss, targets)
-        self._signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.n_rows, loss.n_outputs))
+        self._signs = autodiff.random_signs(self.n_rows, loss.n_outputs)
         example = self._order[self._starts[self._sizes.argmax()] :][: self._sizes.max()]
         self._largest = self._signs[example], self._take_inputs(example), self._signs[example]
         self._example = self._as_f(self._largest[0]), self._largest[1]
@@ -83,7 +86,7 @@ class CoupledForm(Form):
 
         parts = []
         for stack, results in self._evaluate("params", differentiate, scores, params, self._signs):
-            weights = self.weights[0][stack.rows[:, 0]] * (stack.lengths > 0)
+            weights = (self.weights[0][stack.rows[:, 0]] if self._applied is None else 1.0) * (stack.lengths > 0)
             parts.append([np.tensordot(weights, result, 1) for result in results])
         return [np.sum(terms, axis=0) for terms in zip(*parts, strict=True)]
 
@@ -109,7 +112,7 @@ class CoupledForm(Form):
                     else np.repeat(result / np.maximum(stack.lengths, 1), stack.lengths)
                 )
                 target[..., rows] = shares
-        return by_row
+        return by_row if self._applied is None else [values / self._applied for values in by_row]
 
     def _evaluate(
         self, key: Any, on_group: Callable[..., Any], scores: Array, params: Params, direction: Array
@@ -188,6 +191,6 @@ class CoupledForm(Form):
                 targets.weights,
                 targets.weights == targets.weights[self._order[self._starts]][groups],
                 f"multiplies the loss of a whole {self.loss.scope}, so it must be equal within one",
-                "To weight single rows, pass the weights in data and use them in the loss.",
+                "To weight single rows, give the loss an argument sample_weight, and apply it there.",
                 targets.row_ids,
             )

@@ -13,7 +13,7 @@ from jaxboost.backends.cpu.trees.layout import Layout
 from jaxboost.backends.cpu.trees.workspace import Scratch
 from jaxboost.settings import MAX_BINS
 from jaxboost.tree.formulas import LEAST_CURVATURE, Limits, split_gain
-from jaxboost.tree.growth import LEFT, Growth, node_limits
+from jaxboost.tree.growth import LEFT, Growth, direction_of, node_limits
 from jaxboost.tree.splits import CUT_BITS, obeys, rank_of, record_split, rounding_error, selection_bias
 
 _FEW_BINS = 4  # with more, scanning the padding too makes whole vectors
@@ -46,7 +46,7 @@ def scan_column(
         drawn = growth.drawn_cuts[growth.nodes[node].slot, column]
         if drawn > 0:  # cut on either side of the bin that it hits
             first, most_cuts = max(_n_cells_below(histogram[0][start:stop], drawn) - 1, 0), 2
-    min_cover, direction = growth.state[0].min_cover, growth.monotone[column]
+    min_cover = growth.state[0].min_cover
     for attempt in range(n_passes):
         missing_left = attempt == 0
         # Cutting after the last bin would mirror the first pass's cut after the missing bin.
@@ -63,6 +63,7 @@ def scan_column(
             scan = _Scan(G, H, own.reg_lambda, own.cover_per_h, min_cover, cover, least_gain, handicap)
             moved = (0.0, 0.0) if missing_left else (cells[0], cells[1])
             cells = cells[2 * first :]
+            direction = direction_of(growth, output, column)
             is_free = not direction and limits == (0.0, -np.inf, np.inf)
             extras = direction, output > 0, scratch.floats[0], scratch.floats[1]
             if is_free and len(histogram) == 1:

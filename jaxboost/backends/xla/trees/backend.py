@@ -115,8 +115,9 @@ class XlaBackend:
     def _rules(self) -> Rules:
         growth, bins = self._growth, self._bins
         state, outputs = _fields(growth.state[0]), _fields(growth.outputs)
-        n_bins, monotone, bias_factors = map(self._pad_columns, (bins.n_bins, growth.monotone, growth.bias_factors))
-        return Rules(state, outputs, n_bins, monotone, bias_factors, np.flatnonzero(bins.categorical))
+        directions = growth.monotone.reshape(-1, len(growth.outputs), len(bins.n_bins))[growth.policy[0]["tree"]]
+        n_bins, monotone, bias_factors = map(self._pad_columns, (bins.n_bins, directions, growth.bias_factors))
+        return Rules(state, outputs, n_bins, monotone.T, bias_factors, np.flatnonzero(bins.categorical))
 
     def _splits(self, nodes: Array, right_bins: Array) -> rows.Splits:
         n_nodes, padded = self._growth.tally[0]["n_nodes"], np.zeros(self._n_nodes, nodes.dtype)

@@ -18,7 +18,7 @@ class Rules(NamedTuple):
     state: dict[str, Any]  # the fields of `Growth.state`
     outputs: dict[str, Any]  # and of `Growth.outputs`
     n_bins: Any  # (n_columns,)
-    monotone: Any  # (n_columns,)
+    monotone: Any  # (n_columns, K)
     bias_factors: Any  # (n_columns,)
     categorical: Any  # the numbers of those columns
 
@@ -81,7 +81,7 @@ def _rank_cuts(
     handicap = selection_bias(state["noise_gain"] * bias_factor, n_present)
     covers = (jnp.stack([H_left, H - H_left]) * outputs["cover_per_h"]).sum(axis=-1)
     is_valid = (gain > handicap + rounding_error(*node).sum()) & (covers.min(axis=0) >= state["min_cover"])
-    is_valid &= (direction == 0) | obeys(direction, lefts[..., 0], H_left, *node).all(axis=-1)
+    is_valid &= ((direction == 0) | obeys(direction, lefts[..., 0], H_left, *node)).all(axis=-1)
     return jnp.where(is_valid, rank_of((gain - handicap).view(jnp.int64)), 0)
 
 
