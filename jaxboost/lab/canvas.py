@@ -26,15 +26,15 @@ def panels(*titles: str, ax: Any = None, width: float = 4.2, height: float = 3.3
 
 def legend_below(ax: Any) -> None:
     """A legend under the axes, where it hides no curve."""
-    ax.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2)
+    ax.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2, columnspacing=1)
 
 
 def keep_outliers_in_their_place(ax: Any, **values: Array) -> None:
-    """Make each named axis logarithmic beyond the bulk of its values, if a few lie far out. They share one scale."""
+    """Make each named axis logarithmic beyond the bulk of its values, if a few lie far out."""
     sizes = np.abs(np.concatenate(list(values.values())))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     if len(sizes) and sizes.max() > _FAR * (bulk := np.quantile(sizes, 0.7)):
-        for axis in values:
+        for axis in (axis for axis, own in values.items() if (abs(own) > _FAR * bulk).any()):
             getattr(ax, f"set_{axis}scale")("symlog", linthresh=10 ** np.round(np.log10(bulk)), linscale=2)
 
 

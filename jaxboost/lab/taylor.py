@@ -99,7 +99,7 @@ class TaylorReport(Report):
         if (sizes := sizes[np.isfinite(sizes) & (sizes != 0)]).min(initial=1.0) > 0:
             falls.set_yscale("log")
         else:  # a rise has to show too
-            falls.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(np.quantile(abs(sizes), 0.1))))
+            falls.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(np.quantile(abs(sizes), 0.1))), linscale=2)
         legend_below(falls)
         ratios.axhline(1, color="grey", linewidth=0.5)
         ratios.plot(rounds, self.ratio, "k.-", linewidth=1)

@@ -99,7 +99,7 @@ class LeafSteps(Report):
 
     def plot(self) -> Figure:
         figure, (ax,) = panels("leaf values, without penalty or shrinkage")
-        equal = np.sort(self.table["exact"])
+        equal = np.linspace(self.table["exact"].min(), self.table["exact"].max(), 1000)
         ax.plot(equal, equal, color="grey", linewidth=0.5)
         keep_outliers_in_their_place(ax, x=self.table["exact"], y=self.table["newton"])
         ax.scatter(
