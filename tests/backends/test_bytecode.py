@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from scipy import special
 
 import jaxboost as jb
 from jaxboost.backends.cpu.bytecode.operations import OPERATIONS
@@ -42,6 +43,24 @@ def test_elementary_functions_are_right_to_the_last_few_bits(rng, name):
         expected = getattr(np, name)(x.astype(np.longdouble)).astype(np.float64)
     tolerance = {"rtol": 3 * np.finfo(float).eps, "atol": 2 * np.finfo(float).tiny}
     np.testing.assert_allclose(interpreted(getattr(jnp, name), x), expected, **tolerance)
+
+
+@pytest.mark.parametrize(
+    ("function", "reference"),
+    [
+        (lax.lgamma, special.gammaln),
+        (lax.digamma, special.digamma),
+        (jax.grad(lax.digamma), lambda x: special.polygamma(1, x)),
+        (lax.erf, special.erf),
+        (lax.erfc, special.erfc),
+    ],
+    ids=["lgamma", "digamma", "trigamma", "erf", "erfc"],
+)
+def test_special_functions_equal_scipys(rng, function, reference):
+    x = np.concatenate([rng.uniform(-30, 30, 8000), 10 ** rng.uniform(-100, 100, 1594), [0.5, 1, 2, 8, np.inf, np.nan]])
+    near_a_zero = 1e-14 * (function in (lax.lgamma, lax.digamma))
+    np.testing.assert_allclose(interpreted(function, x), reference(x), rtol=1e-12, atol=near_a_zero + 1e-300)
+    assert interpreted(lax.lgamma, -np.arange(16.0)).min() == np.inf
 
 
 ON_PAIRS = {
@@ -104,15 +123,16 @@ def test_the_cases_above_cover_every_rule(monkeypatch):
         monkeypatch.setitem(RULES, name, lambda *a, _name=name, _rule=rule, **k: met.add(_name) or _rule(*a, **k))
     programs = [bytecode_of(lambda x, f=f: f(*x).astype(float), np.zeros(2)) for f in ON_PAIRS.values()]
     programs += [bytecode_of(function, np.zeros((3, 4))) for function in ON_MATRICES.values()]
+    programs.append(bytecode_of(jax.grad(lax.digamma), np.zeros(())))
     assert met >= {name for name in RULES if hasattr(lax, f"{name}_p")}
     used = {list(OPERATIONS)[code] for bytecode in programs for code in bytecode.instructions[:, 0]}
-    assert set(OPERATIONS) - used == {"expm1"}  # which has a test of its own
+    assert set(OPERATIONS) - used == {"expm1", "lgamma", "digamma", "erf", "erfc"}  # which have tests of their own
 
 
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: lax.lgamma(x),
+        lambda x: lax.polygamma(2.0, x),
         lambda x: x.astype(np.float32).astype(float),
         lambda x: (x.astype(int) // 2).astype(float),
         lambda x: (x.astype(int) & 2).astype(float),

@@ -179,7 +179,7 @@ def test_a_far_mode_is_found_even_if_no_score_points_at_it():
         (jb.losses.lognormal_aft(0.5), stats.lognorm(0.5, scale=np.exp(-0.5))),
         (jb.losses.weibull_aft(0.5), stats.weibull_min(2, scale=np.exp(-0.5))),
     ],
-    ids=str,
+    ids=lambda each: getattr(each, "name", ""),
 )
 def test_the_catalogue(loss, reference):
     found, labels = with_scores(loss, [[-0.5]]), np.array([-1, 0.5, 1, 2])

@@ -105,7 +105,7 @@ class _Lowering:
 
     def _node(self, name: str, *operands: Node) -> Node:
         values = [operand.value for operand in operands]
-        if len(operands) != OPERATIONS[name].__code__.co_argcount:
+        if name not in OPERATIONS or len(operands) != OPERATIONS[name].__code__.co_argcount:
             raise _CannotLower
         if (key := (name, *operands)) in self.known:
             return self.known[key]

@@ -11,7 +11,7 @@ from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
-from jaxboost.backends.cpu.native import elementary
+from jaxboost.backends.cpu.native import elementary, special
 from jaxboost.backends.cpu.native.instructions import N_LANES, element_address
 from jaxboost.backends.cpu.native.lanes import FLOATS, Lanes
 
@@ -40,6 +40,11 @@ OPERATIONS: dict[str, Callable[..., Lanes]] = {
     "log1p": elementary.log1p,
     "tanh": elementary.tanh,
     "logistic": lambda a: 1.0 / (1.0 + elementary.exp(-a)),
+    "lgamma": special.lgamma,
+    "digamma": special.digamma,
+    "trigamma": special.trigamma,
+    "erf": special.erf,
+    "erfc": special.erfc,
 }
 CODES = {name: code for code, name in enumerate(OPERATIONS)}
 

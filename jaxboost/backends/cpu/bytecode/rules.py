@@ -50,6 +50,11 @@ def _power(apply: Apply, x: Array, y: Array) -> Array:
     return apply("any_power", x, y)
 
 
+def _polygamma(apply: Apply, order: Array, x: Array) -> Array:
+    """Bytecode has only the one that two derivatives of `lgamma` need."""
+    return apply("trigamma" if all(node.value == 1 for node in order.flat) else "polygamma", x)
+
+
 def _reduce(name: str, start: float, apply: Apply, x: Array, axes: Sequence[int], **_: Any) -> Array:
     kept = [length for axis, length in enumerate(x.shape) if axis not in axes]
     terms = np.moveaxis(x, axes, range(len(axes))).reshape(math.prod(x.shape[axis] for axis in axes), *kept)
@@ -123,6 +128,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "rsqrt": lambda apply, x, **_: apply("div", 1.0, apply("sqrt", x)),
     "integer_pow": _whole_power,
     "pow": _power,
+    "polygamma": _polygamma,
     "convert_element_type": _convert,
     "reduce_sum": partial(_reduce, "add", 0.0),
     "reduce_max": partial(_reduce, "max", -math.inf),

@@ -54,7 +54,7 @@ def _split_power(x: Lanes) -> tuple[Lanes, Lanes]:
     shifted = x.call("fmuladd", 1 / math.log(2), _WHOLE + _BIAS - 1)
     n = shifted - (_WHOLE + _BIAS - 1)
     r = n.call("fmuladd", -_LN2_LOW, n.call("fmuladd", -_LN2_HIGH, x))
-    series = _polynomial(r, [1 / math.factorial(power) for power in range(2, 14)])
+    series = polynomial(r, [1 / math.factorial(power) for power in range(2, 14)])
     return (shifted.recast() << _FRACTION_BITS).recast(), series.call("fmuladd", r * r, r)
 
 
@@ -69,7 +69,7 @@ def _split_float(x: Lanes) -> tuple[Lanes, Lanes]:
 def _log_of_parts(exponent: Lanes, excess: Lanes) -> Lanes:
     """log(2ⁿ(1 + u)), from log(1 + u) = 2 artanh s with s = u/(2 + u), and 2s = u − su."""
     s = excess / (2.0 + excess)
-    series = _polynomial(s * s, [-2 / power for power in range(3, 23, 2)])
+    series = polynomial(s * s, [-2 / power for power in range(3, 23, 2)])
     return exponent.call("fmuladd", math.log(2), excess - s * series.call("fmuladd", s * s, excess))
 
 
@@ -78,7 +78,8 @@ def _at_the_ends(x: Lanes, logarithm: Lanes) -> Lanes:
     return x.equals(math.inf).choose(x, finite)
 
 
-def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
+def polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
+    """By Horner's rule. The constant comes first."""
     total = x.like(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
         total = total.call("fmuladd", x, coefficient)

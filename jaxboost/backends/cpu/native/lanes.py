@@ -54,6 +54,17 @@ class Lanes:
         """Choose lane by lane, by the result of a comparison."""
         return Lanes(self.builder, self.builder.select(self.value, self.like(if_true).value, self.like(if_false).value))
 
+    def rarely(self, if_true: Callable[[], Lanes], if_false: Lanes) -> Lanes:
+        """Like `choose`, but `if_true` is worked out only if some lane needs it."""
+        builder, before = self.builder, self.builder.block
+        bits = builder.bitcast(self.value, ir.IntType(N_LANES))
+        with builder.if_then(builder.icmp_unsigned("!=", bits, bits.type(0)), likely=False):
+            chosen, within = self.choose(if_true(), if_false), builder.block
+        joined = builder.phi(FLOATS)
+        joined.add_incoming(if_false.value, before)
+        joined.add_incoming(chosen.value, within)
+        return Lanes(builder, joined)
+
     def all_negative(self) -> Any:
         """Whether every sign bit is set."""
         bits, builder = self.recast().value, self.builder

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from jaxboost.arrays import Array
 from jaxboost.backends.cpu.native.threads import thread_map
 from jaxboost.backends.cpu.objective.compiling import compile_for
 from jaxboost.backends.cpu.objective.forms import Form
+from jaxboost.backends.cpu.objective.hoisting import hoist
 from jaxboost.backends.cpu.objective.padding import CannotPad, padded_version, require_agreement
 from jaxboost.data.checks import require_all
 from jaxboost.data.dataset import Targets
@@ -22,20 +24,25 @@ _FEW_SIZES = 4  # compiled one by one, without padding
 _MANY_SIZES = 40
 _CHECKED_SIZES = 5  # the smallest, on which padding is checked against plain JAX, as it is on the commonest
 _SMALLEST_PADDED = 8
+_HOISTED_PER_ROW = 4  # numbers in an array that is kept from round to round
 _STACK_PAIRS = 2**19  # bounds the memory of a loss that compares every pair in a group
 
 
-class Stack(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Stack:
     """Groups that are evaluated together, padded to one size by repeating their last row."""
 
     rows: Array  # (n_groups, size)
     lengths: Array  # (n_groups,); zero for a group that only fills up the stack
     inputs: Inputs
 
-    @property
-    def is_real(self) -> Array:
-        """Which entries of `rows` are not padding."""
-        return np.arange(self.rows.shape[1]) < self.lengths[:, None]
+
+class Stacks(NamedTuple):
+    """All groups, with where each row is found among the stacks' groups, and among their rows, end to end."""
+
+    each: list[Stack]
+    group_of_row: Array
+    place_of_row: Array
 
 
 class CoupledForm(Form):
@@ -57,7 +64,10 @@ class CoupledForm(Form):
         self._example = self._as_f(self._largest[0]), self._largest[1]
         self._padded: dict[Any, Callable[..., Any] | None] = {}
         self._pads = len(np.unique(self._sizes)) > _FEW_SIZES
-        self._stacks: dict[bool, list[Stack]] = {}
+        self._stacks: dict[bool, Stacks] = {}
+        self._shares = 1 / self._sizes[groups]
+        self._hoisted: dict[Hashable, Any] = {}
+        self._prepared: dict[Hashable, list[Array]] = {}
 
     def for_training(self, chunk: int, scores: Array, params: Params) -> list[Array]:
         """One probe with random signs estimates h at the cost of a gradient."""
@@ -85,7 +95,8 @@ class CoupledForm(Form):
             return autodiff.in_params(lambda params: call_loss(self.loss, inputs, params, self._as_f(f)), params)
 
         parts = []
-        for stack, results in self._evaluate("params", differentiate, scores, params, self._signs):
+        stacks, found = self._evaluate("params", differentiate, scores, params, self._signs)
+        for stack, results in zip(stacks.each, found, strict=True):
             weights = (self.weights[0][stack.rows[:, 0]] if self._applied is None else 1.0) * (stack.lengths > 0)
             parts.append([np.tensordot(weights, result, 1) for result in results])
         return [np.sum(terms, axis=0) for terms in zip(*parts, strict=True)]
@@ -100,23 +111,19 @@ class CoupledForm(Form):
                 lambda f: call_loss(self.loss, inputs, params, self._as_f(f)), f, *[along][: len(direction)]
             )
 
-        by_row: list[Array] = []
-        for stack, results in self._evaluate(derivative, on_group, scores, params, *direction or [self._signs]):
-            is_real = stack.is_real
-            rows = stack.rows[is_real]
-            by_row = by_row or [np.empty(scores.shape if result.ndim > 1 else self.n_rows) for result in results]
-            for target, result in zip(by_row, results, strict=True):
-                shares = (
-                    result[is_real].T
-                    if result.ndim > 1
-                    else np.repeat(result / np.maximum(stack.lengths, 1), stack.lengths)
-                )
-                target[..., rows] = shares
+        stacks, found = self._evaluate(derivative, on_group, scores, params, *direction or [self._signs])
+        by_row = [
+            np.concatenate([part.reshape(-1, len(scores)) for part in parts]).T.take(stacks.place_of_row, axis=1)
+            if parts[0].ndim > 1
+            else np.concatenate(parts).take(stacks.group_of_row) * self._shares
+            for parts in zip(*found, strict=True)
+        ]
         return by_row if self._applied is None else [values / self._applied for values in by_row]
 
     def _evaluate(
         self, key: Any, on_group: Callable[..., Any], scores: Array, params: Params, direction: Array
-    ) -> list[tuple[Stack, list[Array]]]:
+    ) -> tuple[Stacks, list[list[Array]]]:
+        """The stacks, and each one's results."""
         if key not in self._padded:
             self._padded[key] = self._try_padding(on_group, params)
         padded = self._padded[key]
@@ -124,11 +131,22 @@ class CoupledForm(Form):
         if (pad := padded is not None) not in self._stacks:
             self._stacks[pad] = self._stack_groups(pad)
 
-        def evaluate(stack: Stack) -> tuple[Stack, list[Array]]:
-            rows = scores.T[stack.rows], stack.inputs, direction[stack.rows]
-            return stack, self._call((key, stack.rows.shape), function, np.maximum(stack.lengths, 1), rows, params)
+        def on_stack(fixed: Any, varying: Any) -> Any:
+            (lengths, inputs), (f, along, params) = fixed, varying
+            return function(lengths, (f, inputs, along), params)
 
-        return thread_map(evaluate, self._stacks[pad], self.n_threads)
+        def evaluate(stack: Stack) -> list[Array]:
+            fixed, own = (np.maximum(stack.lengths, 1), stack.inputs), (key, stack.rows.shape)
+            varying = scores.T.take(stack.rows, axis=0), direction.take(stack.rows, axis=0), params
+            with self._lock:
+                if own not in self._hoisted:
+                    self._hoisted[own] = hoist(on_stack, fixed, varying, _HOISTED_PER_ROW * stack.rows.size)
+            prepare, finish = self._hoisted[own]
+            if (key, stack) not in self._prepared:
+                self._prepared[key, stack] = self._call((own, prepare), prepare, fixed) if prepare else []
+            return self._call(own, finish, fixed, varying, self._prepared[key, stack])
+
+        return self._stacks[pad], thread_map(evaluate, self._stacks[pad].each, self.n_threads)
 
     def _compile(self, key: Hashable, function: Callable[..., Any], args: Any) -> Callable[..., list[Array]]:
         return compile_for(function, *args, one_thread=self.loss.scope != "batch")
@@ -160,7 +178,7 @@ class CoupledForm(Form):
         ]
         require_agreement(loss_and_gradient, examples, params)
 
-    def _stack_groups(self, pad: bool) -> list[Stack]:
+    def _stack_groups(self, pad: bool) -> Stacks:
         padded_sizes = self._sizes
         if pad:  # the largest size, its half, its quarter and so on
             largest = int(self._sizes.max())
@@ -176,7 +194,11 @@ class CoupledForm(Form):
                 lengths = self._sizes[members]
                 rows = self._order[self._starts[members, None] + np.minimum(np.arange(size), lengths[:, None] - 1)]
                 stacks.append(Stack(rows, lengths * (np.arange(height) < len(groups) - first), self._take_inputs(rows)))
-        return stacks
+        lengths = np.concatenate([stack.lengths for stack in stacks])
+        is_real = [np.arange(stack.rows.shape[1]) < stack.lengths[:, None] for stack in stacks]
+        order = np.concatenate([stack.rows[own] for stack, own in zip(stacks, is_real, strict=True)]).argsort()
+        places = np.flatnonzero(np.concatenate(is_real, axis=None))
+        return Stacks(stacks, np.repeat(np.arange(len(lengths)), lengths)[order], places[order])
 
     def _take_inputs(self, rows: Array) -> Inputs:
         return jax.tree.map(lambda column: column[rows], self._inputs)

@@ -23,6 +23,7 @@ from jaxboost.objective.tracing import one_row
 
 # Larger results would make XLA fetch fresh memory pages on every call.
 _CHUNK_VALUES = 2**16
+_FEW_PARAMS = 3  # whose Hessian is worked out row by row
 
 
 class RowForm(Form):
@@ -81,6 +82,11 @@ class RowForm(Form):
         return slice(min(read), max(read) + 1)
 
     def by_params(self, chunk: int, scores: Array, params: Params) -> list[Array]:
+        is_few = sum(value.size for value in params.values()) <= _FEW_PARAMS
+        if is_few and (graph := self._graph(autodiff.in_params, params)) is not None:
+            weights, by_row = self.weights[chunk], self._interpret(graph.bytecode, chunk, scores, params)
+            return [np.einsum("...n,n", values[..., : len(weights)], weights) for values in by_row]
+
         def differentiate(params: Params, weights: Any, *rows: Any) -> Any:
             traced = self.traced(params)
             return autodiff.in_params(
@@ -106,7 +112,7 @@ class RowForm(Form):
             self._graphs[key] = self._lower(derivative, params, directions)
         return self._graphs[key]
 
-    def _lower(self, derivative: autodiff.Derivative, params: Params, directions: Sequence[Array]) -> Graph | None:
+    def _lower(self, derivative: Any, params: Params, directions: Sequence[Array]) -> Graph | None:
         if any(map(has_large_integers, jax.tree.leaves(self._inputs))):
             return None
         traced, f = self.traced(params), np.zeros(self.loss.n_outputs)
@@ -114,6 +120,8 @@ class RowForm(Form):
 
         def evaluate(uniform: Any, row: Any) -> Any:
             (params, shared), (f, by_row, inputs) = uniform, row
+            if derivative is autodiff.in_params:
+                return derivative(lambda params: on_row(traced, autodiff.value, params, f, inputs)[0], params)
             return on_row(traced, derivative, params, f, inputs, *shared, *by_row)
 
         row = f, by_row, self._example[1]
