@@ -88,16 +88,23 @@ def fits_provenance(arguments: Sequence[Any], n_outputs: int) -> bool:
     )
 
 
+def name_of(row_function: Callable[..., Any] | None) -> str:
+    """As in `Rule`. The library's own go without their module, which may move."""
+    if row_function is None:
+        return ""
+    name, module = getattr(row_function, "__name__", "function"), str(row_function.__module__)
+    return name if module.startswith("jaxboost.") else f"{module}.{name}"
+
+
 def _rule(origin: Origin) -> Rule:
     if origin.site is None:
         return Rule(origin.leaves)
     function, settings = origin.row_function, origin.settings
-    name = f"{function.__module__}.{getattr(function, '__name__', 'function')}" if function else ""
     is_relative = settings.reg_lambda == "auto"
     return Rule(
         origin.leaves,
         origin.site.loss,
-        name,
+        name_of(function),
         len(origin.arguments),
         is_relative,
         origin.inherits and is_relative,

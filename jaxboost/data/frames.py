@@ -56,14 +56,17 @@ def _read_series(series: Any) -> Column | Unreadable:
         return read_objects(series.to_numpy())
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         found = _read_labels(series)
-        return (
-            found._replace(ordered=nw.is_ordered_categorical(series))
-            if isinstance(found, Labels) and found.declared
-            else found
-        )
+        return found._replace(ordered=_is_ordered(series)) if isinstance(found, Labels) and found.declared else found
     if dtype.is_nested():
         return Unreadable(f"has type {dtype}. Give each cell one number, text or time, or drop the column.")
     return read_objects(np.fromiter(series.to_list(), object))
+
+
+def _is_ordered(series: nw.Series[Any]) -> bool:
+    if series.implementation.is_pandas():  # narwhals fails on its Arrow dictionaries
+        dtype = series.to_native().dtype
+        return bool(getattr(dtype, "pyarrow_dtype", dtype).ordered)
+    return nw.is_ordered_categorical(series)
 
 
 def _read_labels(series: nw.Series[Any]) -> Column | Unreadable:

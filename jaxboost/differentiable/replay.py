@@ -1,6 +1,5 @@
 """The rounds of a fit as one JAX program, with the splits and the method's decisions held."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 
+from jaxboost.boosting.origins import name_of
 from jaxboost.differentiable.intercept import root_near
 from jaxboost.differentiable.leaves import Shape, newton_leaves, solved_leaves, sum_by_leaf
 from jaxboost.differentiable.rows import BoundLoss
@@ -19,9 +19,7 @@ from jaxboost.totals import usable
 from jaxboost.tree.sampling import Bag, is_drawn
 
 # A model holds names, and no code.
-ROW_FUNCTIONS: dict[str, Callable[..., Any] | None] = {"": None} | {
-    f"{function.__module__}.{function.__name__}": function for function in (damped, humbled)
-}
+ROW_FUNCTIONS = {name_of(function): function for function in (None, damped, humbled)}
 _SUMS = "sums"
 
 

@@ -8,9 +8,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
-from jaxboost.arrays import TableLike
+from jaxboost.arrays import Array, TableLike
 from jaxboost.boosting.bar import progress_bar
 from jaxboost.boosting.train import train
 from jaxboost.data.dataset import Dataset, as_dataset
@@ -56,7 +55,7 @@ def tune(
     eval_set: Any,
     metric: Any = None,
     steps: int = 20,
-    optimizer: optax.GradientTransformation | None = None,
+    optimizer: Any = None,
     **settings: Any,
 ) -> Tuned:
     """Learn the constants of a loss against a held-out metric. Real fits take turns with gradient steps.
@@ -85,7 +84,7 @@ def tune(
     judged, chosen = HeldOutMetric(model, first, metric, held_out, rows), model.chosen
     settings = {name: value for name, value in settings.items() if name != "cv"} | chosen
     rows = rows if loss.scope == "group" else rows.with_targets(rows.targets._replace(groups=None))
-    optimizer = optimizer or _rprop(params)
+    optimizer = optimizer or _Rprop()
     tried, values, best, share = [params], [judged.of_model(model)], (0, model), 1.0
     with own_jax_settings(), progress_bar(verbose) as bar:
         state, bar.unit, bar.total = optimizer.init(params), "step", steps
@@ -97,7 +96,7 @@ def tune(
                     f"The gradient is not finite at {params}. Keep them inside the loss's domain, as by exp."
                 )
             moves, state = optimizer.update(gradient, state, params)
-            tried.append(params := jax.tree.map(np.asarray, optax.tree.add_scale(params, share, moves)))
+            tried.append(params := jax.tree.map(partial(_moved, share), params, moves))
             try:
                 model = replace(train(_with(loss, params), rows, **settings), chosen=chosen)
                 values.append(judged.of_model(model))
@@ -121,6 +120,10 @@ def _read_params(loss: Loss, params: Any) -> dict[str, Any]:
     return jax.tree.map(lambda each: np.array(each, np.float64), params)
 
 
+def _moved(share: float, value: Array, move: Any) -> Array:
+    return np.asarray(value + share * move)
+
+
 def _with(loss: Loss, params: dict[str, Any]) -> Loss:
     def given(function: Callable[..., Any]) -> Callable[..., Any]:
         return partial(function, **jax.tree.map(jnp.asarray, params))
@@ -129,9 +132,22 @@ def _with(loss: Loss, params: dict[str, Any]) -> Loss:
         return replace(loss, fn=given(loss.fn), curvature=loss.curvature and given(loss.curvature))
 
 
-def _rprop(params: dict[str, Any]) -> optax.GradientTransformation:
-    """It finds its own step for each number, and needs only the gradient's sign."""
-    sizes = jax.tree.map(lambda each: np.sqrt(np.mean(each**2)) or 1.0, params)
-    return optax.chain(
-        optax.rprop(_STEP, eta_plus=_GROWTH), optax.stateless(lambda moves, _: jax.tree.map(jnp.multiply, moves, sizes))
-    )
+class _Rprop:
+    """Riedmiller and Braun (1993). It finds a step for each number, from the gradient's sign alone.
+
+    Optax's takes each step one call late, and here a call costs a fit.
+    """
+
+    def init(self, params: Any) -> Any:
+        """Each number's step, and its last sign."""
+        sizes = jax.tree.map(lambda each: np.full(each.shape, _STEP * (np.sqrt(np.mean(each**2)) or 1.0)), params)
+        return sizes, jax.tree.map(np.zeros_like, params)
+
+    def update(self, gradient: Any, state: Any, _: Any) -> tuple[Any, Any]:
+        """The moves, and the new state."""
+
+        def resized(size: Array, last: Array, sign: Array) -> Array:
+            return size * np.select([last * sign > 0, last * sign < 0], [_GROWTH, 0.5], 1.0)
+
+        sizes = jax.tree.map(resized, *state, signs := jax.tree.map(np.sign, gradient))
+        return jax.tree.map(lambda size, sign: -size * sign, sizes, signs), (sizes, signs)

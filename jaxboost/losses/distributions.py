@@ -107,7 +107,7 @@ def gamma_with_shape() -> Loss:
 
     def loss(y: Array, f: Array) -> Array:
         shape, log_ratio = jnp.exp(f[1]), jnp.log(y) - f[0]
-        return shape * (jnp.exp(log_ratio) - log_ratio - f[1]) + gammaln(shape) + jnp.log(y)
+        return shape * (jnp.exp(log_ratio) - log_ratio - f[1]) + _log_gamma_of_exp(f[1]) + jnp.log(y)
 
     return Loss(loss, n_outputs=2, link="log", target="positive")
 
@@ -117,8 +117,9 @@ def beta() -> Loss:
     """A beta distribution, for y strictly between 0 and 1. Predicts the mean, and the precision a + b."""
 
     def loss(y: Array, f: Array) -> Array:
-        a, b = jnp.exp(f[1] - softplus(-f[0])), jnp.exp(f[1] - softplus(f[0]))
-        return gammaln(a) + gammaln(b) - gammaln(a + b) - (a - 1) * jnp.log(y) - (b - 1) * jnp.log1p(-y)
+        log_a, log_b = f[1] - softplus(-f[0]), f[1] - softplus(f[0])
+        log_beta = _log_gamma_of_exp(log_a) + _log_gamma_of_exp(log_b) - _log_gamma_of_exp(f[1])
+        return log_beta - jnp.expm1(log_a) * jnp.log(y) - jnp.expm1(log_b) * jnp.log1p(-y)
 
     return Loss(loss, n_outputs=2, link=("logit", "log"), target="unit")
 
@@ -183,6 +184,11 @@ def normal_crps() -> Loss:
         return jnp.exp(f[1]) * (np.sqrt(2) * z * erf(z) + (np.sqrt(2) * jnp.exp(-(z**2)) - 1) / np.sqrt(np.pi))
 
     return Loss(loss, n_outputs=2, link=_LOCATION_AND_SCALE)
+
+
+def _log_gamma_of_exp(x: Array) -> Array:
+    """By Γ(a) = Γ(a + 1)/a, which holds up where eˣ underflows."""
+    return gammaln(jnp.exp(x) + 1) - x
 
 
 def _normal(y: Array, mean: Array, log_sd: Array) -> Array:

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxboost.losses.factory import factory
+from jaxboost.losses.factory import factory, require_between
 from jaxboost.losses.stable import softplus
 from jaxboost.objective.loss import Loss
 
@@ -33,20 +33,20 @@ def listwise_softmax() -> Loss:
 
 
 @factory
-def lambdarank() -> Loss:
+def lambdarank(depth: int = 30) -> Loss:
     """Log loss on pairs, each weighted by what swapping it would do to the group's NDCG.
 
-    Burges (2010), "From RankNet to LambdaRank to LambdaMART: an overview".
+    Only pairs with a row in the first `depth` places count. Burges (2010), "From RankNet to LambdaRank to LambdaMART".
     """
+    require_between("depth", depth, 0)
 
     def loss(y: Array, f: Array) -> Array:
-        def discount(is_ahead: Array) -> Array:
-            return 1 / jnp.log2(2.0 + is_ahead.sum(axis=1))
-
         gain, places = jnp.exp2(y - y.max()) - jnp.exp2(-y.max()), jnp.arange(y.size)
-        best = gain @ discount((y > y[:, None]) | (y == y[:, None]) & (places < places[:, None]))
-        now = discount((f > f[:, None]) | (f == f[:, None]) & (y < y[:, None]))  # ties go against the better row
-        stakes = jnp.maximum(gain[:, None] - gain, 0) * abs(now[:, None] - now)
-        return jnp.sum(stakes * softplus(f - f[:, None])) / jnp.where(best > 0, best, 1)
+        discounts, top = 1 / jnp.log2(2.0 + places), jnp.minimum(jnp.arange(depth), places.max())[:, None]
+        best = -jnp.sort(-gain) @ discounts
+        order = jnp.lexsort((y, -f))  # ties go against the better row
+        gain, f = gain[order], f[order]
+        stakes = (gain[top] - gain) * jnp.maximum(discounts[top] - discounts, 0)
+        return jnp.sum(abs(stakes) * softplus(jnp.sign(stakes) * (f - f[top]))) / jnp.where(best > 0, best, 1)
 
     return Loss(loss, target="nonnegative", scope="group")

@@ -13,6 +13,7 @@ from jaxboost.model.format import VERSION, read_model, require_known, write_mode
 from jaxboost.model.integrity import check_model, require
 
 FORMAT = "jaxboost"
+_MODEL_KEY = '"model":'
 FilePath = str | os.PathLike[str]
 
 
@@ -36,10 +37,9 @@ def write_atomically(path: FilePath, text: str) -> None:
 
 def save(model: Contents, path: FilePath, **beside: Any) -> None:
     """Write a model to a file, with any further keys."""
-    body = write_model(model) | beside
-    write_atomically(
-        path, _dump({"format": FORMAT, "version": VERSION, "sha256": checksum(body), "model": body}) + "\n"
-    )
+    body = _dump(write_model(model) | beside)
+    head = _dump({"format": FORMAT, "version": VERSION, "sha256": _digest(body.encode())})
+    write_atomically(path, f"{head[:-1]},{_MODEL_KEY}{body}}}\n")
 
 
 def read_file[Loaded: Contents](path: FilePath, kind: type[Loaded]) -> tuple[Loaded, dict[str, Any]]:
@@ -49,7 +49,9 @@ def read_file[Loaded: Contents](path: FilePath, kind: type[Loaded]) -> tuple[Loa
         document = json.loads(content)
         require(isinstance(document, dict) and document.get("format") == FORMAT, "it is not a jaxboost model")
         require_known(document["version"])
-        require(document["sha256"] == checksum(document["model"]), "its checksum differs, so it was edited or damaged")
+        as_saved = content.partition(_MODEL_KEY.encode())[2][:-2]  # which spares writing it out again
+        is_whole = document["sha256"] == _digest(as_saved) or document["sha256"] == checksum(document["model"])
+        require(is_whole, "its checksum differs, so it was edited or damaged")
         model = read_model(document["model"], document["version"])
         check_model(model)
         model = kind(**{each.name: getattr(model, each.name) for each in fields(model)})
@@ -69,8 +71,12 @@ def read_file[Loaded: Contents](path: FilePath, kind: type[Loaded]) -> tuple[Loa
 
 def checksum(body: Any) -> str:
     """A digest of the model's content, whatever the layout of its text."""
-    return hashlib.sha256(_dump(body, sort_keys=True).encode()).hexdigest()
+    return _digest(_dump(body).encode())
 
 
-def _dump(content: Any, sort_keys: bool = False) -> str:
-    return json.dumps(content, separators=(",", ":"), allow_nan=False, sort_keys=sort_keys)
+def _digest(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()
+
+
+def _dump(content: Any) -> str:
+    return json.dumps(content, separators=(",", ":"), allow_nan=False, sort_keys=True)

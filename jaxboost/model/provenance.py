@@ -28,7 +28,7 @@ class Rule(NamedTuple):
 
     leaves: str  # NEWTON, SOLVED for the K×K step, FROZEN for constants; or else why they cannot be replayed
     loss: str = ""  # the name of another loss than the model's, as in a warm-up
-    row_function: str = ""  # the full name of one that gave g and h
+    row_function: str = ""  # the name of one that gave g and h
     n_arguments: int = 0
     ridge_is_relative: bool = False
     inherits: bool = False  # whether the ridge pulls towards the parent's value

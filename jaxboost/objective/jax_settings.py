@@ -16,7 +16,7 @@ _ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
 def jit(function: Callable[..., Any], *, one_thread: bool = False, **options: Any) -> Callable[..., Any]:
-    """`jax.jit`, with the compiler's flags. Every program of the library is compiled here."""
+    """`jax.jit`, with the compiler's flags. Every program of a fit is compiled here."""
     return jax.jit(function, compiler_options=_OPTIONS | _ONE_THREAD if one_thread else _OPTIONS, **options)
 
 

@@ -76,9 +76,10 @@ ON_PAIRS = {
     "slope of tanh": lambda a, b: jax.grad(jnp.tanh)(jnp.sign(a) / 2),
     "any power": lambda a, b: a**b,
     "constant powers": lambda a, b: a**2.0 * b**1.5,
-    "folded": lambda a, b: a * (1 - jnp.asarray(np.float32(0.1))) + b * lax.lgamma(4.5),
+    "folded": lambda a, b: a * (1 - jnp.asarray(np.float32(0.1))) + b * lax.bessel_i0e(4.5),
     "sigmoid": lambda a, b: jax.nn.sigmoid(a) * lax.stop_gradient(jnp.copy(b)),
     "integers": lambda a, b: jnp.clip(jnp.nan_to_num(a), -9, 9).astype(int) - (b > 0),
+    "rounding": lambda a, b: jnp.round(a) + 2 * lax.round(a) + 4 * jnp.floor(b) + 8 * jnp.ceil(b),
     "casts": lambda a, b: 1 / a.astype(int) + b.astype(np.int32),
     "constants": lambda a, b: (a + 0) * 1 - 0 * b + jnp.exp(jnp.sqrt(2.0)) / 1,
 }
@@ -147,6 +148,13 @@ def test_the_cases_above_cover_every_rule(monkeypatch):
 )
 def test_what_bytecode_would_get_wrong_or_run_slowly_is_refused(function):
     assert bytecode_of(function, np.zeros(())) is None
+
+
+@pytest.mark.parametrize("name", ["normal_crps", "gamma_with_shape", "negative_binomial"])
+def test_special_functions_keep_a_loss_in_bytecode(name):
+    scores = scores_at(getattr(jb.losses, name)(), np.arange(1.0, 5), 0.3)
+    scores.per_row(None)
+    assert not scores.form.uses_xla
 
 
 def test_large_integer_columns_keep_every_bit():

@@ -139,7 +139,8 @@ def test_traffic_and_memory_are_as_documented(monkeypatch):
 
 
 def test_one_place_compiles():
-    sources = Path(jb.__file__).parent.rglob("*.py")
+    """But for what may run inside the caller's own `jit`, where JAX takes no compiler options."""
+    sources = (path for path in Path(jb.__file__).parent.rglob("*.py") if path.parent.name != "differentiable")
     assert [path.name for path in sources if re.search(r"jax\.jit[(,]\s*\w+[,.)(=]", path.read_text())] == [
         "jax_settings.py"
     ]

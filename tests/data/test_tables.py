@@ -309,7 +309,7 @@ def test_columns_with_a_plain_meaning_are_read(column, tmp_path):
 @pytest.mark.parametrize("argument", ["y", "sample_weight", "offset", "groups"])
 def test_a_gap_in_a_nullable_array_is_named(argument):
     with pytest.raises(ValueError, match=f"{argument} must .* but row 1"):
-        jb.Dataset([[0], [1]], **{"y": [0, 1], argument: pd.array([1, None], "Int64")})
+        jb.train(half_squared, [[0], [1]], **{"y": [0, 1], argument: pd.array([1, None], "Int64")})
 
 
 @pytest.mark.parametrize("make", [np.array, np.asfortranarray, sparse.csr_array, pd.DataFrame, np.ndarray.tolist])

@@ -49,9 +49,19 @@ def test_finite_at_zero_and_in_the_tails(case):
         assert np.isfinite([*np.ravel(jb.derivatives(case.loss, f=f, **rows)), total(case, f, rows)]).all(), size
 
 
-@each_loss
-def test_no_nearby_constant_beats_the_intercept(case):
-    X, rows = case.sample()
+def test_a_mixture_starts_apart_and_ahead_of_one_normal():
+    """Its start is kept near where the components part, and so away from a degenerate minimum."""
+    X, rows = CASES["normal_mixture"].sample()
+    mixture, single = (
+        total(case, jb.train(case.loss, X, **rows, n_estimators=0).predict(X, raw=True), rows)
+        for case in (CASES["normal_mixture"], CASES["gaussian"])
+    )
+    assert mixture < single - 1
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "normal_mixture"])
+def test_no_nearby_constant_beats_the_intercept(name):
+    X, rows = (case := CASES[name]).sample()
     model = jb.train(case.loss, X, **rows, n_estimators=0)
     f = model.predict(X, raw=True)
     least = total(case, f, rows, model.params)

@@ -263,7 +263,7 @@ def test_a_strong_penalty_across_rows_descends_in_every_round(strength):
             {"groups": [0, 0, 1, 1], "sample_weight": [1, 1, 1, 2]},
             "equal within one, but row 3",
         ),
-        (jb.losses.cox(), {"data": {"event": [1] * 4}, "sample_weight": [1, 2, 1, 1]}, "whole batch"),
+        (jb.Loss(lambda y, f: jnp.var(y - f), scope="batch"), {"sample_weight": [1, 2, 1, 1]}, "whole batch"),
         (jb.losses.cox(), {"data": {"event": [1] * 4}, "method": "mart"}, "cannot be minimised one by one"),
         (jb.losses.softmax(3), {"hessian": "full"}, "Add multi_strategy"),
         (jb.losses.softmax(3), {"method": "discrete_error"}, "one output"),

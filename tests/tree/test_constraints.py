@@ -95,14 +95,14 @@ def test_each_output_has_its_own_direction(rng, backend, multi_strategy):
 def test_an_ordered_categorical_takes_a_direction(rng, tmp_path):
     levels = ["none", "low", "mid", "high", "extreme"]
     X = pd.DataFrame({"band": pd.Categorical(rng.choice([*levels, None], 600), levels, ordered=True)})
-    y = np.array([0, 2, 1, 4, 5, 9.0])[X["band"].cat.codes]
+    y = np.array([0, 2, 1, 4, 5, -3.0])[X["band"].cat.codes]
     chosen = {"monotone_constraints": {"band": 1}, "n_estimators": 8, "learning_rate": 0.5}
     model = jb.train(half_squared, X, y, eval_set=(X, y), **chosen)
     np.testing.assert_allclose(model.history["eval_loss"][-1], np.mean((model.predict(X) - y) ** 2) / 2)
     model.save(tmp_path / "model.json")
     resumed = jb.train(half_squared, X, y, init_model=jb.load(tmp_path / "model.json"), **chosen)
     found = resumed.predict(pd.DataFrame({"band": [*levels, None]}))
-    np.testing.assert_allclose(found, [0, 1.5, 1.5, 4, 5, 9], atol=0.1)
+    np.testing.assert_allclose(found, [0, 1.5, 1.5, 4, 5, -3], atol=0.1)
     assert np.diff(found[:5]).min() >= 0
     with pytest.raises(ValueError, match="break monotone_constraints"):
         jb.train(half_squared, X, y, init_model=jb.train(half_squared, X, y, n_estimators=2), **chosen)

@@ -13,7 +13,7 @@ from jaxboost.backends.cpu.bytecode.interpreter import Node, evaluate
 from jaxboost.backends.cpu.bytecode.operations import OPERATIONS
 from jaxboost.backends.cpu.bytecode.rules import RULES, wrap_int32
 from jaxboost.objective.jax_settings import on_host
-from jaxboost.objective.replay import replay
+from jaxboost.objective.replay import own_name, replay
 from jaxboost.objective.tracing import nested_jaxprs
 
 _NODES_PER_NUMBER = 64  # that goes in or comes out; XLA is quicker on a longer formula
@@ -45,7 +45,7 @@ def lower(closed: Any, n_uniform: int) -> Graph | None:
             lowering.argument("uniform" if index < n_uniform else "row", each.shape)
             for index, each in enumerate(inputs)
         ]
-        found = [lowering.nodes_of(result) for result in replay(closed, arguments, lowering.follow)]
+        found = [lowering.nodes_of(result) for result in replay(closed, arguments, lowering.follow, RULES)]
     except _CannotLower:
         return None
     return Graph(list(dict.fromkeys(lowering.known.values())), found)
@@ -83,7 +83,7 @@ class _Lowering:
         return _entrywise(partial(self._node, name), *map(self.nodes_of, operands))
 
     def follow(self, equation: Any, operands: list[Any]) -> list[Any]:
-        name, kinds = equation.primitive.name, [variable.aval for variable in equation.outvars]
+        name, kinds = own_name(equation), [variable.aval for variable in equation.outvars]
         if any(each.dtype not in _CONSTANT_TYPES or each.size > self._most_nodes for each in kinds):
             raise _CannotLower
         operands = [self.nodes_of(operand) for operand in operands]

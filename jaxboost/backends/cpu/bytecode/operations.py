@@ -32,6 +32,9 @@ OPERATIONS: dict[str, Callable[..., Lanes]] = {
     "is_finite": lambda a: (abs(a) < math.inf).choose(1.0, 0.0),
     "select_n": lambda which, first, second: which.equals(0.0).choose(first, second),
     "to_integer": lambda a: a.equals(a).choose(a.call("trunc") + 0.0, 0.0),  # never NaN or −0
+    "floor": lambda a: a.call("floor"),
+    "round_away": lambda a: a.call("round"),
+    "round_to_even": lambda a: a.call("rint"),
     "sqrt": lambda a: a.call("sqrt"),
     "any_power": lambda a, b: a.call("pow", b),  # the C library's, one lane at a time
     "exp": elementary.exp,

@@ -55,6 +55,11 @@ def _polygamma(apply: Apply, order: Array, x: Array) -> Array:
     return apply("trigamma" if all(node.value == 1 for node in order.flat) else "polygamma", x)
 
 
+def _bell(apply: Apply, x: Array, **_: Any) -> list[Array]:
+    """exp(−x²), as in the derivative of erf. JAX gains a last few digits in the tails by masking bits."""
+    return [apply("exp", apply("neg", apply("mul", x, x)))]
+
+
 def _reduce(name: str, start: float, apply: Apply, x: Array, axes: Sequence[int], **_: Any) -> Array:
     kept = [length for axis, length in enumerate(x.shape) if axis not in axes]
     terms = np.moveaxis(x, axes, range(len(axes))).reshape(math.prod(x.shape[axis] for axis in axes), *kept)
@@ -127,6 +132,9 @@ RULES: dict[str, Callable[..., Any]] = {
     "exp2": lambda apply, x, **_: apply("any_power", 2.0, x),
     "rsqrt": lambda apply, x, **_: apply("div", 1.0, apply("sqrt", x)),
     "integer_pow": _whole_power,
+    "ceil": lambda apply, x: apply("neg", apply("floor", apply("neg", x))),
+    "round": lambda apply, x, rounding_method: apply("round_to_even" if rounding_method else "round_away", x),
+    "jax.exp_neg_sq": _bell,
     "pow": _power,
     "polygamma": _polygamma,
     "convert_element_type": _convert,

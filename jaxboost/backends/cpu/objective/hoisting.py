@@ -9,6 +9,8 @@ from jax.extend.core import Literal
 from jaxboost.objective.jax_settings import on_host
 from jaxboost.objective.replay import replay
 
+_COSTLY = {"sort", "scan", "while"}  # nothing else repays a second compilation
+
 
 def hoist(
     function: Callable[[Any, Any], Any], fixed: Any, varying: Any, most_numbers: int
@@ -35,6 +37,8 @@ def hoist(
                 hoisted.update(equation.outvars)
                 continue
         needed += operands
+    if not any(each.primitive.name in _COSTLY and each.outvars[0] in hoisted for each in jaxpr.eqns):
+        return None, lambda fixed, varying, _: jax.tree.leaves(function(fixed, varying))
     kept = [each for each in dict.fromkeys(needed) if each in hoisted]
 
     def prepare(fixed: Any) -> list[Any]:
@@ -58,7 +62,7 @@ def hoist(
 
         return replay(jaxpr, jax.tree.leaves((fixed, varying)), unless_hoisted)
 
-    return prepare if kept else None, finish
+    return prepare, finish
 
 
 def _apply(equation: Any, operands: list[Any]) -> list[Any]:
