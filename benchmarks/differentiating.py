@@ -5,17 +5,15 @@
 Every fit has 100 rounds. Of each table's rows, half train, a quarter steer, and a quarter test.
 """
 
-import argparse
 import resource
 import time
-import warnings
 
 import jax.numpy as jnp
 import numpy as np
 
 import jaxboost as jb
 from benchmarks.defaults import OF_CLASSES, THREADS, read
-from benchmarks.report import print_header, print_row, print_versions
+from benchmarks.report import print_header, print_row, run_parts
 from benchmarks.speed import in_fresh_process
 from benchmarks.tables import synthetic
 
@@ -99,18 +97,5 @@ def tune_sources(loss, training, steering, test):
     return [f"{error(model, loss, *steering):.4g} ({error(model, loss, *test):.4g})" for model in models]
 
 
-def main():
-    parts = {part.__name__: part for part in (cost, flipped, tuning)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", required=True, help="the folder of Parquet files")
-    parser.add_argument("--only", nargs="+", default=list(parts), choices=parts)
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    print_versions("optuna")
-    for name in options.only:
-        parts[name](options.data)
-        print()
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, [cost, flipped, tuning], "optuna")

@@ -3,15 +3,13 @@
 python -m benchmarks.distributions --data FOLDER [--only speed quality]
 """
 
-import argparse
 import time
-import warnings
 
 import numpy as np
 
 import jaxboost as jb
 from benchmarks.defaults import problem
-from benchmarks.report import print_header, print_row, print_versions
+from benchmarks.report import print_header, print_row, run_parts
 from benchmarks.tables import as_numbers, synthetic
 
 
@@ -53,18 +51,5 @@ def quality(folder):
         print_row(name, *(f"{share:.1%} ({crps:.4g})" for share, crps in np.reshape(found, (-1, 3, 2)).mean(axis=0)))
 
 
-def main():
-    parts = {part.__name__: part for part in (speed, quality)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", required=True, help="the folder of Parquet files")
-    parser.add_argument("--only", nargs="+", default=list(parts), choices=parts)
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    print_versions("ngboost")
-    for name in options.only:
-        parts[name](options.data)
-        print()
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, [speed, quality], "ngboost")

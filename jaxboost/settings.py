@@ -137,7 +137,8 @@ class Settings:
     monotone_constraints: Any = _setting(
         None,
         _DICT | _LIST | _NONE,
-        "+1 or −1 by column name or index, or a list with 0 for the free columns. Holds for every raw output.",
+        "+1 or −1 by column name or index, or a list with 0 for the free columns. "
+        "Give one for each raw output, or one for them all.",
     )
     interaction_constraints: Any = _setting(
         None, _LIST | _NONE, "Lists of columns that may share a path. A column in no list is used only alone."

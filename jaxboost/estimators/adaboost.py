@@ -10,7 +10,8 @@ from jaxboost.arrays import Array, TableLike
 from jaxboost.data.checks import require_same_order
 from jaxboost.data.dataset import TransientDataset
 from jaxboost.estimators.base import constructor
-from jaxboost.estimators.classifier import BoostingClassifier, labels_for
+from jaxboost.estimators.classifier import BoostingClassifier
+from jaxboost.estimators.label_coding import labels_for
 from jaxboost.settings import DEFAULTS
 
 _SHARED = ("max_leaves", "categorical_features", "random_state", "n_jobs", "verbose", "backend", "mesh")

@@ -1,14 +1,12 @@
 """The classifier, and what it shares with AdaBoost."""
 
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
@@ -25,11 +23,16 @@ from jaxboost.data.dataset import Dataset, TransientDataset, read_columns
 from jaxboost.data.frames import declared_order
 from jaxboost.data.offsets import Offset
 from jaxboost.estimators.base import STOPPING, BoostingEstimator, constructor, resolve_loss
-from jaxboost.lab.derivatives import mean_loss
+from jaxboost.estimators.label_coding import (
+    BINARY_LINKS,
+    for_each_label,
+    indicators,
+    labels_for,
+    require_signed_scores,
+    several_held_out,
+)
 from jaxboost.objective.loss import Loss
 from jaxboost.settings import DEFAULTS
-
-_BINARY_LINKS = "logit", "half_logit"
 
 
 class BoostingClassifier(ClassifierMixin, BoostingEstimator):
@@ -91,7 +94,7 @@ class BoostingClassifier(ClassifierMixin, BoostingEstimator):
 
     @property
     def _has_several_labels(self) -> bool:
-        return self.model_.n_outputs > 1 and self.model_.link in _BINARY_LINKS
+        return self.model_.n_outputs > 1 and self.model_.link in BINARY_LINKS
 
     def _decision(self, scores: Array) -> Array:
         if self.model_.link == "ordinal":
@@ -114,50 +117,6 @@ class BoostingClassifier(ClassifierMixin, BoostingEstimator):
 
 def _by_class(probabilities: Array) -> Array:
     return np.column_stack([1 - probabilities, probabilities]) if probabilities.ndim == 1 else probabilities
-
-
-def labels_for(loss: Loss, numbers: Array) -> Array:
-    """Class numbers, recoded as -1 and +1 if the loss wants that."""
-    return 2 * numbers - 1 if loss.target == "signed" else numbers
-
-
-def _indicators(loss: Loss, y: Any) -> Array:
-    values = as_array("y", y.toarray() if issparse(y) else y).astype(np.float64)
-    require_all("y", values, np.isin(values, (0, 1)), "must be 0 or 1 for each of several labels", "Recode it.")
-    return labels_for(loss, values)
-
-
-def _several_held_out(loss: Loss, X: TableLike, y: Any) -> Dataset:
-    require_same_order(X_val=X, y_val=y)
-    return TransientDataset(X, _indicators(loss, y))
-
-
-def _for_each_label(loss: Loss, n_labels: int) -> Loss:
-    """The sum over the labels of a loss for two classes."""
-    if loss.n_outputs > 1 or loss.scope != "row" or loss.link not in _BINARY_LINKS:
-        raise ValueError(f"Several labels need a loss of one row and one log-odds, unlike {loss.name}. Try logistic().")
-
-    def each(function: Any) -> Any:
-        return lambda y, f, **named: jax.vmap(partial(function, **named))(y, f)
-
-    def total(y: Any, f: Any, **named: Any) -> Any:
-        return each(loss.fn)(y, f, **named).sum()
-
-    described: dict[str, Any] = {field.name: getattr(loss, field.name) for field in fields(Loss)}
-    described |= {"fn": total, "n_outputs": n_labels, "curvature": loss.curvature and each(loss.curvature)}
-    return Loss(**described)
-
-
-def _require_signed_scores(loss: Loss) -> None:
-    """Refuse a loss under which the first class would never win, as when f is meant to be a probability."""
-    if loss.link in _BINARY_LINKS and loss.scope == "row" and not loss.required_columns():
-        first_class = labels_for(loss, np.zeros(1))
-        if not mean_loss(loss, first_class, -0.1) < mean_loss(loss, first_class, 0.0):
-            raise ValueError(
-                f"The classifier reads f < 0 as the first class, but the loss {loss.name} does not move that "
-                "class there. Take f as the log-odds, as in (y - jax.nn.sigmoid(f)) ** 2, or use "
-                "jb.Loss(fn, target='signed') for y = ±1."
-            )
 
 
 class JaxBoostClassifier(BoostingClassifier):
@@ -214,7 +173,7 @@ class JaxBoostClassifier(BoostingClassifier):
         earlier, known = self._earlier_model(init_model), getattr(init_model, "classes_", None)
         if is_multilabel(y):
             loss, labels, weights = self._learn_labels(y, sample_weight)
-            read_pair = partial(_several_held_out, loss)
+            read_pair = partial(several_held_out, loss)
         else:
             loss, labels, weights, by_class = self._learn_one_label(y, sample_weight)
             read_pair = partial(self._held_out, loss, by_class)
@@ -242,7 +201,7 @@ class JaxBoostClassifier(BoostingClassifier):
         by_class = self._class_weights(numbers, weights)
         if by_class is not None:
             weights = by_class[numbers] * (1.0 if weights is None else weights)
-        _require_signed_scores(loss)
+        require_signed_scores(loss)
         return loss, labels_for(loss, numbers), weights, by_class
 
     def _learn_labels(self, y: Any, sample_weight: Any) -> tuple[Loss, Array, Any]:
@@ -251,11 +210,11 @@ class JaxBoostClassifier(BoostingClassifier):
             raise ValueError("class_weight is for one label. With several, weight them in the loss.")
         self.classes_ = np.arange(n_labels := np.shape(y)[1])
         if isinstance(loss := self.loss, Loss) and loss.n_outputs == n_labels:
-            loss = loss if loss.link in _BINARY_LINKS else replace(loss, link="logit")
+            loss = loss if loss.link in BINARY_LINKS else replace(loss, link="logit")
         else:
-            _require_signed_scores(loss := self._loss(2))
-            loss = _for_each_label(loss, n_labels)
-        return loss, _indicators(loss, y), sample_weight
+            require_signed_scores(loss := self._loss(2))
+            loss = for_each_label(loss, n_labels)
+        return loss, indicators(loss, y), sample_weight
 
     def _rank_classes(self, y: ArrayLike) -> Array:
         """Put `classes_` from lowest to highest, and return each class's new number."""

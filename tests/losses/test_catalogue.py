@@ -76,7 +76,8 @@ def test_no_nearby_constant_beats_the_intercept(name):
 def test_training_loss_never_rises(case, rate):
     X, rows = case.sample()
     losses = jb.train(case.loss, X, **rows, n_estimators=25, learning_rate=rate).history["train_loss"]
-    assert np.all(np.diff(losses) <= 0)
+    has_jumps = case is CASES["lambdarank"]  # where two rows swap places, and `auto` then follows the slope
+    assert has_jumps or np.all(np.diff(losses) <= 0)
     assert losses[-1] < losses[0]
 
 

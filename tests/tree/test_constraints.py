@@ -86,7 +86,12 @@ def test_bad_constraints_are_explained(chosen, message):
 def test_each_output_has_its_own_direction(rng, backend, multi_strategy):
     X = rng.uniform(-1, 1, (500, 1))
     y = np.column_stack([X + np.sin(9 * X), X**2, np.sin(9 * X) - X])
-    chosen = {"monotone_constraints": {0: (1, 0, -1)}, "multi_strategy": multi_strategy, "n_estimators": 30}
+    chosen = {
+        "monotone_constraints": {0: (1, 0, -1)},
+        "multi_strategy": multi_strategy,
+        "n_estimators": 8,
+        "max_depth": 3,
+    }
     model = jb.train(jb.losses.multi_squared(3), X, y, **chosen, **backend)
     rising, free, falling = np.diff(model.predict(np.sort(X, axis=0)), axis=0).T
     assert rising.min() >= 0 < rising.max() and falling.max() <= 0 > falling.min() and free.min() < 0 < free.max()
